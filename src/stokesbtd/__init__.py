@@ -1,0 +1,39 @@
+"""Physically valid Stokes images, polarization states and regions from raw intensity frames.
+
+Names load on first use, so that the command line starts without NumPy or Numba.
+"""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+_MODULES = {
+    "instruments": "optics.instruments",
+    "metrics": "metrics",
+    "simulate": "simulate",
+}
+_NAMES = {
+    "InputError": "errors",
+    "aolp": "optics.quantities",
+    "coherence_matrix": "optics.cone",
+    "dolp": "optics.quantities",
+    "dop": "optics.quantities",
+    "ellipticity": "optics.quantities",
+    "is_physical": "optics.cone",
+    "project_to_cone": "optics.cone",
+    "use_threads": "threads",
+}
+__all__ = sorted(_MODULES | _NAMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"{__name__}.{_MODULES[name]}")
+    if name in _NAMES:
+        return getattr(import_module(f"{__name__}.{_NAMES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

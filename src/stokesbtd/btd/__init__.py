@@ -1,0 +1,1 @@
+"""Stokes-BTD: the constrained block-term decomposition of Barreto et al. (ICASSP 2024)."""

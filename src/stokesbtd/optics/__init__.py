@@ -1,0 +1,1 @@
+"""The physics: the Stokes cone, derived quantities and instruments."""

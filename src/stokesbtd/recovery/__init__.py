@@ -1,0 +1,1 @@
+"""From intensity frames to the best physical Stokes image."""
