@@ -15,11 +15,13 @@ _MODULES = {
 }
 _NAMES = {
     "InputError": "errors",
+    "Noise": "recovery.noise",
     "aolp": "optics.quantities",
     "coherence_matrix": "optics.cone",
     "dolp": "optics.quantities",
     "dop": "optics.quantities",
     "ellipticity": "optics.quantities",
+    "estimate_noise": "recovery.noise",
     "is_physical": "optics.cone",
     "project_to_cone": "optics.cone",
     "use_threads": "threads",

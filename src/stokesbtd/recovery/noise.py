@@ -1,16 +1,208 @@
-"""The noise model: variance = gain x signal + floor."""
+"""The noise model, variance = gain x signal + floor, and its estimate from the frames themselves.
 
+Small patches through all frames never fill their space: frames are redundant, neighbours are alike, or both. The
+quietest directions of that space hold only noise. They are learned from the data, not from the instrument matrix,
+so an inexact matrix, a dark level or moved frames only change which directions they are.
+"""
+
+import math
 from dataclasses import dataclass
+from numbers import Real
 
 import numpy as np
+from numpy.typing import ArrayLike
+
+from stokesbtd.errors import InputError
+from stokesbtd.measurement import Measurement, Saturation, check_measurement
+from stokesbtd.threads import serial_blas
+
+_WINDOWS = ((3, 3), (2, 2), (1, 3), (3, 1), (1, 2), (2, 1))  # the later ones serve thin or heavily masked images
+_MAX_FRAMES = 8  # more would add time, not accuracy
+_PATCHES = (3072, 12288)  # sampled from a small image, and from a large one
+_PATCHES_A_DIMENSION = 12  # the fewest from which quiet directions can be learned
+_QUIET_SHARE = 5  # one direction in five: what five frames of four Stokes parameters are sure to leave free
+_LEVEL_BINS = 8
+_OUTLIER = 5.0  # a patch with this many times the expected energy holds a hot pixel or an edge
+_SIGNIFICANCE = 3.5  # standard errors by which the gain must differ from 0
 
 
 @dataclass(frozen=True)
 class Noise:
-    """Noise of one sample, in the units of the frames: variance = gain x signal + floor."""
+    """Noise of one sample, in the units of the frames: variance = gain x signal + floor.
+
+    The floor is negative when the frames include a dark level, which adds to the signal and not to the variance.
+    """
 
     gain: float = 0.0
     floor: float = 0.0
 
+    def __post_init__(self) -> None:
+        finite = all(isinstance(value, Real) and math.isfinite(value) for value in (self.gain, self.floor))
+        if not finite or self.gain < 0 or (self.gain == 0 and self.floor < 0):
+            raise InputError(
+                f"The noise has gain {self.gain!r} and floor {self.floor!r}; give finite numbers, "
+                "with a gain of 0 or more and, if it is 0, a floor of 0 or more."
+            )
+
     def variance(self, signal: np.ndarray) -> np.ndarray:
         return np.maximum(self.gain * np.maximum(signal, 0) + self.floor, 0)
+
+
+def estimate_noise(
+    intensities: ArrayLike, instrument: ArrayLike, *, mask: ArrayLike | None = None, saturation: Saturation = "auto"
+) -> Noise:
+    """Estimate the noise of (M, H, W) frames. Masked, NaN and saturated samples take no part."""
+    return resolve_noise(check_measurement(intensities, instrument, mask, saturation), None)
+
+
+def resolve_noise(measurement: Measurement, noise: Noise | float | None) -> Noise:
+    """What a user passed as `noise`: None to estimate it, a standard deviation, or a `Noise`."""
+    if isinstance(noise, Noise):
+        return noise
+    if noise is None:
+        with serial_blas():
+            return _estimate(measurement)
+    if isinstance(noise, bool) or not isinstance(noise, Real) or not 0 <= float(noise) < 1e150:
+        raise InputError(
+            f"noise is {noise!r}; give a standard deviation of 0 or more, a Noise, or None to estimate it."
+        )
+    return Noise(floor=float(noise) ** 2)
+
+
+def _estimate(measurement: Measurement) -> Noise:
+    n_frames, n_stokes = measurement.instrument.shape
+    plenty = min(measurement.frames[0].size // 8, _PATCHES[0] // 4)
+    for count in sorted({min(n_frames, _MAX_FRAMES), min(n_frames, n_stokes + 1)}, reverse=True):
+        for window in _WINDOWS:
+            patches = _sample_patches(measurement, _best_frames(measurement.valid, n_frames, count), window)
+            if patches.shape[2] >= max(plenty, _PATCHES_A_DIMENSION * count * (patches.shape[1] - 1)):
+                return _noise_of_patches(patches)
+    return _last_resort(measurement)
+
+
+def _best_frames(valid: np.ndarray | None, n_frames: int, count: int) -> np.ndarray:
+    """`count` frames, evenly spread over those that are not mostly missing where others are present."""
+    usable = np.arange(n_frames)
+    if valid is not None and count < n_frames:
+        stride = math.isqrt(valid[0].size // 2**14) | 1
+        present = np.count_nonzero(valid[:, ::stride, ::stride], axis=(1, 2))
+        usable = np.flatnonzero(present >= 0.9 * np.sort(present)[-count])
+    return usable[np.linspace(0, len(usable) - 1, count).round().astype(int)]
+
+
+def _sample_patches(measurement: Measurement, chosen: np.ndarray, window: tuple[int, int]) -> np.ndarray:
+    """(frames, pixels, N) complete patches at random places, leaving out the zeros that pad an image."""
+    frames, valid = measurement.frames, measurement.valid
+    height, width = (max(size - extent + 1, 0) for size, extent in zip(frames.shape[1:], window, strict=True))
+    wanted = int(np.clip(height * width // 32, *_PATCHES))
+    down, across = np.indices(window).reshape(2, -1)
+    rng = np.random.default_rng(0)
+    if valid is None:
+        places = rng.choice(height * width, min(wanted, height * width), replace=False)
+    else:
+        complete = np.logical_and.reduce([valid[m] for m in chosen])
+        whole = np.ones((height, width), bool)
+        for i, j in zip(down, across, strict=True):
+            whole &= complete[i : i + height, j : j + width]
+        places = np.flatnonzero(whole)
+        places = rng.choice(places, min(wanted, len(places)), replace=False)
+    rows, columns = np.divmod(places, max(width, 1))
+    rows, columns = rows + down[:, None], columns + across[:, None]
+    if frames.flags.c_contiguous:  # several times quicker
+        flat = rows * frames.shape[2] + columns
+        patches = np.array([frames[m].take(flat) for m in chosen], np.float64)
+    else:
+        patches = np.array([frames[m][rows, columns] for m in chosen], np.float64)
+    lit = patches.any(axis=(0, 1))
+    return patches if lit.all() else patches[:, :, lit]
+
+
+def _noise_of_patches(patches: np.ndarray) -> Noise:
+    n_frames, n_pixels, _ = patches.shape
+    levels = patches.mean(axis=1)
+    unit = float(np.abs(levels).mean()) or 1.0
+    levels /= unit
+    cosines = np.cos(np.pi * np.outer(np.arange(1, n_pixels), np.arange(n_pixels) + 0.5) / n_pixels)
+    details = ((cosines * (np.sqrt(2 / n_pixels) / unit)) @ patches).reshape(n_frames * (n_pixels - 1), -1)
+    varied = np.einsum("dn,dn->n", details, details) > 1e-24
+    if varied.mean() < 0.5:  # a drawing
+        return Noise()
+    if not varied.all():
+        details, levels = details[:, varied], levels[:, varied]
+    gain, floor = _fit_quiet_directions(details, levels, np.ones(n_frames))
+    variances = gain * levels.mean(axis=1).clip(0) + floor
+    if variances.max() > 2 * variances.min():  # the dark frames drew all the quiet directions to themselves
+        gain, floor = _fit_quiet_directions(details, levels, variances.clip(variances.max() / 100) ** -0.5)
+    return Noise(gain * unit, floor * unit**2)
+
+
+def _fit_quiet_directions(details: np.ndarray, levels: np.ndarray, frame_weights: np.ndarray) -> tuple[float, float]:
+    """Gain and floor from the (dimensions, N) details and (frames, N) means of patches."""
+    weights = np.repeat(frame_weights, len(details) // len(levels))
+    details = details * weights[:, None]
+    energy = np.einsum("dn,dn->n", details, details)
+    tempered = details / np.sqrt(np.maximum(energy, np.median(energy)))  # so that no edge or hot pixel dominates
+    squares, signals = np.empty((2, max(len(details) // _QUIET_SHARE, 1), len(energy)))
+    # Directions learned on one half are measured on the other, or chance alone would make them look quiet.
+    halves = slice(len(energy) // 2), slice(len(energy) // 2, None)
+    for learn, measure in (halves, halves[::-1]):
+        quiet = np.linalg.eigh(tempered[:, learn] @ tempered[:, learn].T)[1][:, : len(squares)].T
+        shares = ((quiet * weights) ** 2).reshape(len(quiet), len(levels), -1).sum(axis=2)
+        totals = shares.sum(axis=1, keepdims=True)
+        projected = (quiet @ details[:, measure]) ** 2
+        energy[measure] -= projected.sum(axis=0)
+        squares[:, measure] = projected / totals
+        signals[:, measure] = shares / totals @ levels[:, measure]
+    plain = _plainest(signals.mean(axis=0), energy)
+    return _fit_line(signals[:, plain].clip(0), squares[:, plain])
+
+
+def _plainest(level: np.ndarray, texture: np.ndarray) -> np.ndarray:
+    """The less textured half of the patches at each level of brightness."""
+    bins = np.array_split(np.argsort(level), _LEVEL_BINS)
+    return np.concatenate([members[np.argsort(texture[members])[: (len(members) + 1) // 2]] for members in bins])
+
+
+def _fit_line(signals: np.ndarray, squares: np.ndarray) -> tuple[float, float]:
+    """Gain and floor from (directions, patches) squared deviations, by reweighted least squares."""
+    typical = float(np.quantile(squares.mean(axis=0), 0.75))
+    if typical < 1e-24:  # rounding
+        return 0.0, 0.0
+    darkest = float(np.quantile(signals, 0.002))
+    expected = np.full_like(squares, typical)
+    for step in range(5):
+        kept = (squares / expected).mean(axis=0) < _OUTLIER * (4 if step == 0 else 1)
+        weights = kept / expected**2
+        weights /= weights.sum()
+        centre, variance = np.vdot(weights, signals), np.vdot(weights, squares)
+        offsets = signals - centre
+        spread = np.vdot(weights * offsets, offsets)
+        gain = max(np.vdot(weights * offsets, squares) / spread, 0) if spread > 1e-12 else 0
+        if centre > darkest:  # a dark level lies below the signal, so the variance stays positive
+            gain = min(gain, variance / (centre - darkest))
+        expected = np.maximum(variance + gain * offsets, 0.05 * typical)
+    if gain**2 * spread * np.sum(kept / expected**2) < 2 * _SIGNIFICANCE**2:
+        gain = 0
+    return float(gain), float(variance - gain * centre)
+
+
+def _last_resort(measurement: Measurement) -> Noise:
+    """For too few complete patches: the misfit of single pixels, or else the detail within single frames."""
+    frames, matrix, valid = measurement.frames, measurement.instrument, measurement.valid
+    stride = math.isqrt(frames.size // 2**17) | 1
+    samples = frames[:, ::stride, ::stride].reshape(len(frames), -1).T.astype(np.float64)
+    present = np.ones(samples.shape, bool) if valid is None else valid[:, ::stride, ::stride].reshape(len(frames), -1).T
+    spare = present.sum(axis=1) - matrix.shape[1]
+    samples, present, spare = (array[spare > 0] for array in (samples * present, present, spare))
+    if spare.sum() >= 8:
+        basis = np.linalg.qr(present[:, :, None] * matrix)[0]
+        misfit = samples - (basis @ (samples[:, None] @ basis).mT)[:, :, 0]
+        chi_square_median = spare * (1 - 2 / (9 * spare)) ** 3
+        return Noise(floor=float(np.median(np.sum(misfit**2, axis=1) / chi_square_median)))
+    if valid is not None:
+        for window in _WINDOWS:
+            singles = _best_frames(valid, len(frames), min(len(frames), _MAX_FRAMES))[:, None]
+            patches = np.dstack([_sample_patches(measurement, single, window) for single in singles])
+            if patches.shape[2] >= _PATCHES[0] // 8:
+                return _noise_of_patches(patches)
+    return Noise()
