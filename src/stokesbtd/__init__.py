@@ -20,12 +20,14 @@ _NAMES = {
     "birefringence": "optics.birefringence",
     "coherence_matrix": "optics.cone",
     "correct_blank": "optics.birefringence",
+    "demosaic": "recovery.mosaic",
     "dolp": "optics.quantities",
     "dop": "optics.quantities",
     "ellipticity": "optics.quantities",
-    "estimate_noise": "recovery.noise",
+    "estimate_noise": "recovery.api",
     "is_physical": "optics.cone",
     "project_to_cone": "optics.cone",
+    "recover": "recovery.api",
     "use_threads": "threads",
 }
 __all__ = sorted(_MODULES | _NAMES)

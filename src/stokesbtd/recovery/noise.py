@@ -10,10 +10,9 @@ from dataclasses import dataclass
 from numbers import Real
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from stokesbtd.errors import InputError
-from stokesbtd.measurement import Measurement, Saturation, check_measurement
+from stokesbtd.measurement import Measurement
 from stokesbtd.threads import serial_blas
 
 _WINDOWS = ((3, 3), (2, 2), (1, 3), (3, 1), (1, 2), (2, 1))  # the later ones serve thin or heavily masked images
@@ -22,7 +21,6 @@ _PATCHES = (3072, 12288)  # sampled from a small image, and from a large one
 _PATCHES_A_DIMENSION = 12  # the fewest from which quiet directions can be learned
 _QUIET_SHARE = 5  # one direction in five: what five frames of four Stokes parameters are sure to leave free
 _LEVEL_BINS = 8
-_OUTLIER = 5.0  # a patch with this many times the expected energy holds a hot pixel or an edge
 _SIGNIFICANCE = 3.5  # standard errors by which the gain must differ from 0
 
 
@@ -46,13 +44,6 @@ class Noise:
 
     def variance(self, signal: np.ndarray) -> np.ndarray:
         return np.maximum(self.gain * np.maximum(signal, 0) + self.floor, 0)
-
-
-def estimate_noise(
-    intensities: ArrayLike, instrument: ArrayLike, *, mask: ArrayLike | None = None, saturation: Saturation = "auto"
-) -> Noise:
-    """Estimate the noise of (M, H, W) frames. Masked, NaN and saturated samples take no part."""
-    return resolve_noise(check_measurement(intensities, instrument, mask, saturation), None)
 
 
 def resolve_noise(measurement: Measurement, noise: Noise | float | None) -> Noise:
@@ -170,8 +161,9 @@ def _fit_line(signals: np.ndarray, squares: np.ndarray) -> tuple[float, float]:
         return 0.0, 0.0
     darkest = float(np.quantile(signals, 0.002))
     expected = np.full_like(squares, typical)
+    outlier = 1 + 5 / len(squares) ** 0.5 + 9 / len(squares)  # chi-square passes this once in 10,000 patches
     for step in range(5):
-        kept = (squares / expected).mean(axis=0) < _OUTLIER * (4 if step == 0 else 1)
+        kept = (squares / expected).mean(axis=0) < outlier * (4 if step == 0 else 1)
         weights = kept / expected**2
         weights /= weights.sum()
         centre, variance = np.vdot(weights, signals), np.vdot(weights, squares)
