@@ -28,6 +28,9 @@ _NAMES = {
     "is_physical": "optics.cone",
     "project_to_cone": "optics.cone",
     "recover": "recovery.api",
+    "open_dataset": "io.dataset",
+    "read": "io.stack",
+    "read_instrument": "io.instrument_file",
     "use_threads": "threads",
 }
 __all__ = sorted(_MODULES | _NAMES)

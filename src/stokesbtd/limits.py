@@ -5,6 +5,10 @@ from stokesbtd.errors import InputError
 MAX_FRAMES = 256
 MAX_PIXELS = 2**28  # of one plane held in memory: 16384 x 16384
 MAX_SAMPLES = 2**31  # frames times pixels, held in memory
+MAX_SERIES_FRAMES = 2**22  # of a whole data set: positions x times x z x channels
+MAX_SERIES_SIDE = 2**20  # of a plane that is processed in tiles
+MAX_TEXT_BYTES = 2**20  # of a matrix file
+MAX_METADATA_BYTES = 2**29  # of a JSON file; Micro-Manager adds a record to it for each frame
 MAX_STATES = 32
 MAX_TOTAL_RANK = 4096
 MAGNITUDES = (1e-30, 1e30)  # of the largest sample, so that results fit float32

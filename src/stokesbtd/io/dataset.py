@@ -1,0 +1,216 @@
+"""A data set of any size: positions x times x z, each a plane of M frames that is read by region."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stokesbtd import limits
+from stokesbtd.errors import InputError
+from stokesbtd.io.axes import frame_table
+from stokesbtd.io.container import Container, Spacing
+from stokesbtd.io.order import Channels, choose_frames, listing
+from stokesbtd.io.sources import Source, open_source
+
+Indices = int | slice | Sequence[int] | None
+Positions = int | str | slice | Sequence[int | str] | None
+Region = tuple[slice, slice]
+
+_WHOLE = slice(None)
+
+
+class Plane(NamedTuple):
+    """Places among the positions, times and z that were picked."""
+
+    position: int
+    time: int
+    z: int
+
+
+@dataclass(frozen=True)
+class Position:
+    name: str
+    container: Container
+    frames: np.ndarray  # (times, z, M): the container's frame numbers
+    times: Sequence[int]  # as numbered in the source
+    z: Sequence[int]
+    rows: range
+    columns: range
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return len(self.rows), len(self.columns)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """What `open_dataset` found in the headers. It holds no pixels and no open files."""
+
+    name: str
+    positions: tuple[Position, ...]
+    channel_names: tuple[str, ...]  # of the frames, in the order used
+    axes: str  # as the source was understood, such as TCYX
+    order: str  # a sentence that says which frames are used, and why in this order
+
+    @property
+    def n_frames(self) -> int:
+        return len(self.channel_names)
+
+    @property
+    def n_planes(self) -> int:
+        return sum(len(position.times) * len(position.z) for position in self.positions)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.positions[0].container.dtype.newbyteorder("=")
+
+    @property
+    def spacing(self) -> Spacing:
+        return self.positions[0].container.spacing
+
+    @property
+    def pixel_size(self) -> float | None:
+        return self.spacing.pixel
+
+    @property
+    def paths(self) -> set[Path]:
+        """The files and folders that are read."""
+        return {path for position in self.positions for path in position.container.sources}
+
+    def describe(self) -> str:
+        first = self.positions[0]
+        counts = (len(self.positions), "positions"), (len(first.times), "times"), (len(first.z), "z planes")
+        series = " x ".join(f"{count} {noun}" for count, noun in counts if count > 1)
+        plane = f"{self.n_frames} frame{'s' * (self.n_frames > 1)} of {first.size[0]} x {first.size[1]} pixels"
+        return f"{series}, each {plane}" if series else plane
+
+    def planes(self) -> Iterator[Plane]:
+        for index, position in enumerate(self.positions):
+            for time, z in np.ndindex(position.frames.shape[:2]):
+                yield Plane(index, time, z)
+
+    def plane_name(self, plane: Plane) -> str:
+        position = self.positions[plane.position]
+        return f"position {position.name}, time {position.times[plane.time]}, z {position.z[plane.z]}"
+
+    def read(self, plane: Plane, rows: slice = _WHOLE, columns: slice = _WHOLE) -> np.ndarray:
+        """The (M, h, w) frames of a region of a plane."""
+        container, numbers, rows, columns = self._locate(plane, rows, columns)
+        shape = len(numbers), rows.stop - rows.start, columns.stop - columns.start
+        limits.check_size(*shape, self.name)
+        frames = np.empty(shape, self.dtype)
+        container.read_into(frames, numbers, rows, columns)
+        return frames
+
+    def files(self, plane: Plane, rows: slice = _WHOLE, columns: slice = _WHOLE) -> list[Path]:
+        """The files that `read` would take pixels from."""
+        container, numbers, rows, columns = self._locate(plane, rows, columns)
+        return container.files(numbers, rows, columns)
+
+    def _locate(self, plane: Plane, rows: slice, columns: slice) -> tuple[Container, list[int], slice, slice]:
+        position = self.positions[plane.position]
+        down, across = position.rows[rows], position.columns[columns]
+        numbers = position.frames[plane.time, plane.z].tolist()
+        return position.container, numbers, slice(down.start, down.stop), slice(across.start, across.stop)
+
+
+def open_dataset(
+    source: Source,
+    *,
+    channels: Channels | None = None,
+    n_frames: int | None = None,
+    axes: str | None = None,
+    positions: Positions = None,
+    times: Indices = None,
+    z: Indices = None,
+    region: Region | None = None,
+) -> Dataset:
+    """Open a file, a list of files, a folder or an OME-Zarr without loading it.
+
+    `channels` picks and orders the frames, by name or by place from 0. `n_frames` is the number of frames in one
+    measurement, 1 for a mosaic. `axes`, such as "TCYX", overrides what the file says. `positions` (by name or place),
+    `times` and `z` pick planes, and `region` is (rows, columns), as two slices.
+    """
+    opened = open_source(source, n_frames)
+    names = [container.position or str(index) for index, container in enumerate(opened.positions)]
+    found: list[Position] = []
+    for index in _pick_positions(names, positions):
+        container, table, understood = frame_table(opened.positions[index], n_frames, axes, channels is not None)
+        stored = _channel_names(container, table.shape[2])
+        picked, how = choose_frames(stored, channels, n_frames, opened.given)
+        how = "in the order stored" if channels is None and not any(container.channel_names) else how
+        used = tuple(stored[channel] for channel in picked)
+        if n_frames is not None and len(used) != n_frames:
+            raise InputError(
+                f"{container.path} gives {len(used)} frame{'s' * (len(used) > 1)} ({listing(used)}) but the instrument "
+                f"has {n_frames}; check the instrument, or pick the frames with --channels."
+            )
+        kept_times, kept_z = _pick("time", times, table.shape[0]), _pick("z", z, table.shape[1])
+        rows, columns = _pick_region(region, container.size, is_mosaic=n_frames == 1)
+        frames = table[np.ix_(kept_times, kept_z, picked)]
+        found.append(Position(names[index], container, frames, kept_times, kept_z, rows, columns))
+        if len(found) == 1:
+            summary = used, understood, f"Frames {how}: {listing(used, 40)}."
+        elif (len(used), container.dtype.name) != (len(summary[0]), found[0].container.dtype.name):
+            raise InputError(
+                f"Position {names[index]} has {len(used)} frames of {container.dtype.name} but {found[0].name} has "
+                f"{len(summary[0])} of {found[0].container.dtype.name}; pick positions that are alike with --positions."
+            )
+    name = str(source) if isinstance(source, str | Path) else str(opened.positions[0].path)
+    return Dataset(name, tuple(found), *summary)
+
+
+def _channel_names(container: Container, count: int) -> tuple[str, ...]:
+    stated = container.channel_names if len(container.channel_names) == count else ("",) * count
+    return tuple(name or f"frame {index}" for index, name in enumerate(stated))
+
+
+def _pick(what: str, wanted: Any, count: int) -> Sequence[int]:
+    if wanted is None:
+        return range(count)
+    if isinstance(wanted, slice):
+        picked: Sequence[Any] = range(count)[wanted] if wanted.stop is None or wanted.stop <= count else []
+    else:
+        picked = list(np.atleast_1d(wanted))
+    if not picked or not all(isinstance(index, Integral) and 0 <= int(index) < count for index in picked):
+        asked = (
+            f"{wanted.start or 0}:{wanted.stop or ''}" if isinstance(wanted, slice) else listing([*map(str, picked)])
+        )
+        raise InputError(f"There is no {what} {asked} in the input, which has {count}; pick from 0 to {count - 1}.")
+    return sorted(set(map(int, picked)))
+
+
+def _pick_positions(names: list[str], wanted: Positions) -> Sequence[int]:
+    """A name picks a position, or all the fields of a well or row; a number picks by place."""
+    if wanted is None or isinstance(wanted, slice):
+        return _pick("position", wanted, len(names))
+    places: list[int] = []
+    for one in [wanted] if isinstance(wanted, str | Integral) else wanted:  # type: ignore[union-attr]
+        is_name = isinstance(one, str)
+        named = [index for index, name in enumerate(names) if is_name and f"{name}/".startswith(f"{one}/")]
+        if is_name and not named and not str(one).isdecimal():
+            raise InputError(f"There is no position {one} in the input; pick from {listing(names)}.")
+        places += named or [int(one)]
+    return _pick("position", places, len(names))
+
+
+def _pick_region(region: Region | None, size: tuple[int, int], is_mosaic: bool) -> tuple[range, range]:
+    if region is None:
+        return range(size[0]), range(size[1])
+    if not isinstance(region, Sequence) or len(region) != 2 or not all(isinstance(one, slice) for one in region):
+        raise InputError(f"The region is {region!r}; give rows and columns as two slices, such as np.s_[:512, :512].")
+    for noun, wanted, length in zip(("rows", "columns"), region, size, strict=True):
+        kept = range(length)[wanted]
+        if not kept or kept.step != 1 or (wanted.stop or 0) > length:
+            raise InputError(
+                f"The region asks for {noun} {wanted.start or 0}:{wanted.stop or ''} of {length}; "
+                f"give a range inside 0:{length}, without a step."
+            )
+        if is_mosaic and kept.start % 2:
+            raise InputError(
+                f"The region's {noun} start at {kept.start}, inside a mosaic cell; start at an even number."
+            )
+    return range(size[0])[region[0]], range(size[1])[region[1]]

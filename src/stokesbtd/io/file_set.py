@@ -1,0 +1,84 @@
+"""Files of one layout, stacked along new axes. A file is opened only when its frames are read."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from stokesbtd.errors import InputError
+from stokesbtd.io.container import Container
+from stokesbtd.io.samples import as_grey
+from stokesbtd.threads import parallel_map
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileSet(Container):
+    template: Container
+    members: dict[int, Path]  # by place in the new axes; a file that should exist and does not has no entry
+
+    @classmethod
+    def of(cls, template: Container, members: dict[int, Path], axes: str, grid: tuple[int, ...], **known: Any) -> Self:
+        known = {"spacing": template.spacing, "channel_names": template.channel_names, **known}
+        shape = grid + template.shape
+        return cls(
+            axes=axes + template.axes, shape=shape, dtype=template.dtype, template=template, members=members, **known
+        )
+
+    @property
+    def sources(self) -> Iterable[Path]:
+        return self.members.values()
+
+    def read_into(self, out: np.ndarray, numbers: Sequence[int], rows: slice, columns: slice) -> None:
+        each = math.prod(self.template.frame_grid)
+        wanted: dict[int, dict[int, int]] = {}
+        for place, number in enumerate(numbers):
+            wanted.setdefault(number // each, {})[place] = number % each
+        parallel_map(partial(self._read_member, out, rows, columns), wanted.items())
+
+    def files(self, numbers: Sequence[int], rows: slice, columns: slice) -> list[Path]:
+        members = sorted({number // math.prod(self.template.frame_grid) for number in numbers})
+        return [self.members[member] for member in members if member in self.members]
+
+    def _read_member(self, out: np.ndarray, rows: slice, columns: slice, wanted: tuple[int, dict[int, int]]) -> None:
+        member, frames = wanted
+        if member not in self.members:
+            n_new = len(self.axes) - len(self.template.axes)
+            indices = np.unravel_index(member, self.shape[:n_new])
+            where = ", ".join(f"{axis} = {index}" for axis, index in zip(self.axes, indices, strict=False))
+            raise InputError(f"{self.path} has no file for {where}; restore it, or pick the planes that were acquired.")
+        container = self._open(self.members[member])
+        if len(frames) == 1:
+            [(place, number)] = frames.items()
+            container.read_into(out[place : place + 1], [number], rows, columns)
+        else:
+            part = np.empty((len(frames), *out.shape[1:]), out.dtype)
+            container.read_into(part, list(frames.values()), rows, columns)
+            out[list(frames)] = part
+
+    def _open(self, path: Path) -> Container:
+        from stokesbtd.io.formats import open_image  # imports this module
+
+        template = self.template
+        found = template if path == template.path else open_image(path)
+        if math.prod(template.frame_grid) == 1 and "S" in found.axes:
+            found = as_grey(found)
+        if _layout(found) != _layout(template):
+            raise InputError(
+                f"{path} holds {_layout(found)} but {template.path} holds {_layout(template)}; "
+                "give files of one size and type."
+            )
+        if "C" in found.axes and found.channel_names != template.channel_names:
+            raise InputError(
+                f"{path} has the channels {found.channel_names} but {template.path} has {template.channel_names}; "
+                "give files with the same channels."
+            )
+        return found
+
+
+def _layout(container: Container) -> str:
+    lengths = [str(length) for length in container.shape if length > 1]
+    return f"{' x '.join(lengths)} values of type {container.dtype.name}"

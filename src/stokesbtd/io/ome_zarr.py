@@ -1,0 +1,156 @@
+"""Reading OME-Zarr 0.4 and 0.5: images, plates, and the collections that bioformats2raw writes."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.util import find_spec
+from itertools import count, product, takewhile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from stokesbtd import limits
+from stokesbtd.errors import InputError
+from stokesbtd.io.container import Container, Spacing, micrometres, read_json, reading, seconds
+
+UNFINISHED = "UNFINISHED"  # a folder that a store holds until every tile has been written
+
+
+def require_large(*modules: str) -> None:
+    for module in modules:
+        if find_spec(module) is None:
+            raise InputError(
+                f"OME-Zarr and series need the package {module}, which is in the extra 'large'; "
+                'run pip install ".[large]" in the stokesbtd source folder.'
+            )
+
+
+def is_zarr(path: Path) -> bool:
+    return any((path / name).is_file() for name in ("zarr.json", ".zgroup", ".zattrs", ".zarray"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class ZarrArray(Container):
+    chunks: tuple[int, ...]  # of one file
+    first_key: str  # of the first chunk, such as c/0/0/0 or 0.0.0
+
+    def read_into(self, out: np.ndarray, numbers: Sequence[int], rows: slice, columns: slice) -> None:
+        import zarr
+
+        self._check_stored(numbers, rows, columns)
+        with reading(self.path):
+            array = zarr.open_array(self.path, mode="r")
+            indices = [self.index(number, rows, columns) for number in numbers]
+            varying = [axis for axis in range(len(self.axes) - 2) if len({index[axis] for index in indices}) > 1]
+            if len(varying) == 1:  # one request, so that a chunk of several frames is decoded once
+                [axis] = varying
+                selection: Any = (*indices[0][:axis], [index[axis] for index in indices], *indices[0][axis + 1 :])
+                out[...] = array.oindex[selection]
+            else:
+                for frame, index in zip(out, indices, strict=True):
+                    frame[...] = array[index]
+
+    def files(self, numbers: Sequence[int], rows: slice, columns: slice) -> list[Path]:
+        return sorted({file for number in numbers for file in self._chunk_files(number, rows, columns)})
+
+    def _chunk_files(self, number: int, rows: slice, columns: slice) -> list[Path]:
+        spans = [
+            range(at.start // size, math.ceil(at.stop / size)) if isinstance(at, slice) else [at // size]
+            for at, size in zip(self.index(number, rows, columns), self.chunks, strict=True)
+        ]
+        key = self.first_key.replace("0", "{}")
+        return [self.path / key.format(*chunk) for chunk in product(*spans)]
+
+    def _check_stored(self, numbers: Sequence[int], rows: slice, columns: slice) -> None:
+        """Zarr reads an absent chunk as zeros. That is right only for the empty canvas around a stitched sample."""
+        files = [self._chunk_files(number, rows, columns) for number in numbers]
+        stored = np.array([[file.exists() for file in frame] for frame in files])
+        lost = ~stored & stored.any(axis=0)
+        if not stored.any():
+            everywhere = self._chunk_files(numbers[0], slice(0, self.size[0]), slice(0, self.size[1]))
+            lost = np.full_like(stored, not any(file.exists() for file in everywhere))
+        if lost.any():
+            frame, chunk = np.argwhere(lost)[0]
+            raise InputError(
+                f"The chunk {files[frame][chunk]} is missing; restore it, or pick the planes that were acquired."
+            )
+
+
+def open_zarr(path: Path) -> list[Container]:
+    """One container for each position; those of a plate are named row/column/field."""
+    require_large("zarr")
+    if (path / UNFINISHED).exists():
+        raise InputError(f"{path} is the output of a run that has not finished; repeat its command to resume it.")
+    with reading(path):
+        attributes = _attributes(path)
+        if "multiscales" in attributes:
+            return [_open_image(path, "")]
+        if "plate" in attributes:
+            wells = [well["path"] for well in attributes["plate"]["wells"]]
+            names = [f"{well}/{field}" for well in wells for field in _fields(_inside(path, well))]
+        elif "well" in attributes:
+            names = _fields(path)
+        else:
+            names = list(takewhile(lambda name: is_zarr(path / name), map(str, count())))
+        if not names:
+            raise InputError(f"{path} is Zarr without OME metadata; name the image or plate that holds it.")
+        return [_open_image(_inside(path, name), name) for name in names]
+
+
+def _attributes(path: Path) -> dict[str, Any]:
+    if (path / "zarr.json").is_file():
+        return read_json(path / "zarr.json").get("attributes", {}).get("ome", {})
+    return read_json(path / ".zattrs") if (path / ".zattrs").is_file() else {}
+
+
+def _fields(well: Path) -> list[str]:
+    return [image["path"] for image in _attributes(well)["well"]["images"]]
+
+
+def _inside(parent: Path, name: str) -> Path:
+    if Path(name).is_absolute() or ".." in Path(name).parts:
+        raise InputError(f"{parent} refers to {name}, outside itself; export the data set again.")
+    return parent / name
+
+
+def _open_image(path: Path, position: str) -> Container:
+    import zarr
+
+    with reading(path):
+        attributes = _attributes(path)
+        image = attributes["multiscales"][0]
+        finest = image["datasets"][0]
+        folder = _inside(path, finest["path"])
+        array = zarr.open_array(folder, mode="r")
+        described = [axis if isinstance(axis, dict) else {"name": axis} for axis in image.get("axes", "tczyx")]
+        axes = "".join(map(_letter, described))
+        if not axes.endswith("YX") or len(axes) != array.ndim:
+            raise InputError(f"{path} has the axes {axes} and the shape {array.shape}; save it with y and x last.")
+        if math.prod(array.chunks) > limits.MAX_SAMPLES:
+            raise InputError(f"{path} has chunks of {array.chunks}, above {limits.MAX_SAMPLES:,} samples; rechunk it.")
+        scale = np.ones(array.ndim)
+        for transform in finest.get("coordinateTransformations", []) + (image.get("coordinateTransformations") or []):
+            scale *= transform.get("scale", 1)
+        steps = {letter: (step, axis.get("unit")) for letter, step, axis in zip(axes, scale, described, strict=True)}
+        unknown = None, None
+        return ZarrArray(
+            path=folder,
+            axes=axes,
+            shape=array.shape,
+            dtype=array.dtype,
+            chunks=array.shards or array.chunks,
+            first_key=array.metadata.encode_chunk_key((0,) * array.ndim),
+            channel_names=tuple(
+                str(channel.get("label") or "") for channel in (attributes.get("omero") or {}).get("channels", ())
+            ),
+            spacing=Spacing(
+                micrometres(*steps["X"]), micrometres(*steps.get("Z", unknown)), seconds(*steps.get("T", unknown))
+            ),
+            position=position,
+        )
+
+
+def _letter(axis: dict[str, str]) -> str:
+    name = axis["name"].upper()
+    return {"time": "T", "channel": "C"}.get(axis.get("type", ""), name if name in tuple("TCZYX") else "Q")

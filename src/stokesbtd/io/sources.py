@@ -1,0 +1,126 @@
+"""From what a user names (a file, several, a folder, a store) to one container for each position."""
+
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from stokesbtd.errors import InputError
+from stokesbtd.io import micromanager
+from stokesbtd.io.container import Container, reading
+from stokesbtd.io.file_set import FileSet
+from stokesbtd.io.formats import SUFFIXES, open_file
+from stokesbtd.io.ome_zarr import is_zarr, open_zarr
+from stokesbtd.io.order import natural_key
+from stokesbtd.io.samples import as_grey, looks_grey
+from stokesbtd.io.tiff_pages import TiffPages
+
+Source = str | os.PathLike | Sequence[str | os.PathLike]
+
+_ATTEMPTS = 8  # to find a readable file that shows the layout of a series
+
+
+@dataclass(frozen=True)
+class Opened:
+    positions: list[Container]
+    given: str | None = "stored"  # where the order of the channels comes from; None for a folder, which has none
+
+
+def open_source(source: Source, n_frames: int | None) -> Opened:
+    named = [source] if isinstance(source, str | os.PathLike) else source
+    if not isinstance(named, Sequence) or not named or not all(isinstance(one, str | os.PathLike) for one in named):
+        raise InputError("No input file was named; give a path or a list of paths.")
+    paths = [Path(one).absolute() for one in named]
+    if len(paths) == 1 and paths[0].is_dir():
+        return _open_folder(paths[0], n_frames)
+    if any(path.is_dir() for path in paths):
+        return _open_positions(paths, n_frames)
+    return _open_files(paths, n_frames, "given")
+
+
+def _open_folder(folder: Path, n_frames: int | None) -> Opened:
+    if is_zarr(folder):
+        return Opened(open_zarr(folder))
+    if images := _images_in(folder):
+        return _open_files(images, n_frames, None)
+    if positions := [inner for inner in _entries(folder) if inner.is_dir() and _images_in(inner)]:
+        return _open_positions(positions, n_frames)
+    raise InputError(f"{folder} holds no TIFF, PNG, BMP or .npy file; name the folder that has the frames.")
+
+
+def _entries(folder: Path) -> list[Path]:
+    with reading(folder):
+        visible = [path for path in folder.iterdir() if not path.name.startswith(".")]
+    return sorted(visible, key=lambda path: natural_key(path.name))
+
+
+def _images_in(folder: Path) -> list[Path]:
+    return [path for path in _entries(folder) if path.suffix.lower() in SUFFIXES and not path.is_dir()]
+
+
+def _open_positions(paths: list[Path], n_frames: int | None) -> Opened:
+    opened = [open_source(path, n_frames) for path in paths]
+    positions = [
+        replace(container, position=_stem(path) + (f" {container.position or index}" if len(one.positions) > 1 else ""))
+        for path, one in zip(paths, opened, strict=True)
+        for index, container in enumerate(one.positions)
+    ]
+    return Opened(positions, opened[0].given)
+
+
+def _open_files(paths: list[Path], n_frames: int | None, given: str | None) -> Opened:
+    if len(set(paths)) < len(paths):
+        twice = next(path for path in paths if paths.count(path) > 1)
+        raise InputError(f"{twice} is named twice; list each file once.")
+    if len(paths) == 1 and given:
+        return Opened(open_file(paths[0]))
+    frames = [path for path in paths if micromanager.parse_frame_name(path)]
+    if frames and (given is None or len(frames) == len(paths)):
+        return Opened(_open_acquisition(frames, whole=given is None))
+    first = _first_readable(paths)
+    if len(paths) == 1 or set(paths) <= {path for one in first if isinstance(one, TiffPages) for path in one.paths}:
+        return Opened(first)  # the files of one OME-TIFF or Micro-Manager stack
+    template = first[0]
+    if len(first) > 1 or sum(length > 1 for length in template.frame_grid) > 1:
+        return _open_positions(paths, n_frames)
+    if template.axes.endswith("S") and (template.shape[-1] != n_frames or looks_grey(template)):
+        template = as_grey(template)  # if it is not grey, reading it says so
+    folder = Path(os.path.commonpath(paths))
+    if math.prod(template.frame_grid) == 1 and n_frames != 1:
+        names = [_stem(path.relative_to(folder)) for path in paths]
+        stack = FileSet.of(
+            template, dict(enumerate(paths)), "C", (len(paths),), path=folder, channel_names=tuple(names)
+        )
+        return Opened([stack], given)
+    if math.prod(template.frame_grid) > 1 and n_frames == 1:
+        return _open_positions(paths, n_frames)
+    if paths == sorted(paths, key=str):
+        paths = sorted(paths, key=lambda path: natural_key(str(path)))
+    return Opened([FileSet.of(template, dict(enumerate(paths)), "T", (len(paths),), path=folder)])
+
+
+def _open_acquisition(frames: list[Path], whole: bool) -> list[Container]:
+    template = _first_readable(frames)[0]
+    template = as_grey(template) if "S" in template.axes else template
+    positions: dict[tuple[Path, str], list[Path]] = {}
+    for path in frames:
+        positions.setdefault((path.parent, (micromanager.parse_frame_name(path) or {}).get("P", "")), []).append(path)
+    return [micromanager.open_frames(paths, template, whole) for paths in positions.values()]
+
+
+def _first_readable(paths: list[Path]) -> list[Container]:
+    """A damaged file is reported when its plane is read, and must not stop the rest of a series."""
+    errors = []
+    for path in paths[:_ATTEMPTS]:
+        try:
+            return open_file(path)
+        except InputError as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def _stem(path: Path) -> str:
+    name = path.name if path.is_absolute() else path.as_posix()
+    is_image = path.suffix.lower() in (*SUFFIXES, ".zarr")
+    return name.removesuffix(path.suffix).removesuffix(".ome") if is_image else name

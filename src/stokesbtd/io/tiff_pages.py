@@ -1,0 +1,149 @@
+"""Regions of TIFF pages. tifffile fills in what is missing and only logs it; here that is an error."""
+
+import logging
+import math
+import struct
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import tifffile
+
+from stokesbtd import limits
+from stokesbtd.errors import InputError
+from stokesbtd.io.container import Container, damaged, reading
+from stokesbtd.io.raw import RawArray
+from stokesbtd.threads import parallel_map
+
+ABSENT = -1
+
+
+@dataclass(frozen=True, kw_only=True)
+class TiffPages(Container):
+    """Frames in pages of one or more files. The last axes are those of a page."""
+
+    paths: tuple[Path, ...]
+    pages: np.ndarray  # (pages, 2): index into `paths`, or ABSENT, and the offset of the page's directory
+    samples: int = 1  # frames in a page
+
+    @property
+    def sources(self) -> Iterable[Path]:
+        return self.paths
+
+    def read_into(self, out: np.ndarray, numbers: Sequence[int], rows: slice, columns: slice) -> None:
+        wanted: dict[int, dict[int, int]] = {}
+        for place, number in enumerate(numbers):
+            wanted.setdefault(number // self.samples, {})[place] = number % self.samples
+        parallel_map(partial(self._read_page, out, rows, columns), wanted.items())
+
+    def files(self, numbers: Sequence[int], rows: slice, columns: slice) -> list[Path]:
+        return [self.paths[file] for file in np.unique(self.pages[np.array(numbers) // self.samples, 0]) if file >= 0]
+
+    def _read_page(self, out: np.ndarray, rows: slice, columns: slice, wanted: tuple[int, dict[int, int]]) -> None:
+        index, samples = wanted
+        file, offset = map(int, self.pages[index])
+        if file == ABSENT:
+            raise InputError(
+                f"{self.path} declares frame {index}, which is not stored; "
+                "restore the missing file, or pick the planes that were acquired."
+            )
+        path = self.paths[file]
+        with open_file(path) as tiff:
+            tiff.filehandle.seek(offset)
+            page = tifffile.TiffPage(tiff, index=index)
+            if (page.imagelength, page.imagewidth) != self.size or page.dtype != self.dtype:
+                raise damaged(path, f"a page of {page.shape} {page.dtype} among pages of {self.size} {self.dtype}")
+            if page.is_final:
+                dtype = self.dtype.newbyteorder(tiff.byteorder)
+                raw = RawArray(path=path, axes="SQYXS", shape=page.shaped, dtype=dtype, offset=page.dataoffsets[0])
+                for place, sample in samples.items():
+                    raw.read_into(out[place : place + 1], [sample], rows, columns)
+            else:
+                _decode_region(path, page, out, samples, rows, columns)
+
+
+def _decode_region(
+    path: Path, page: tifffile.TiffPage, out: np.ndarray, samples: dict[int, int], rows: slice, columns: slice
+) -> None:
+    """Decode only the tiles or strips that meet the region."""
+    n_layers, _, height, width, n_interleaved = page.shaped
+    tall, wide = (page.tilelength, page.tilewidth) if page.is_tiled else (min(page.rowsperstrip, height), width)
+    limits.check_size(n_interleaved, tall, wide, f"One strip or tile of {path}")
+    grid = n_layers, math.ceil(height / tall), math.ceil(width / wide)
+    file = page.parent.filehandle
+    for layer, i, j in product(
+        {sample // n_interleaved for sample in samples.values()},
+        range(rows.start // tall, math.ceil(rows.stop / tall)),
+        range(columns.start // wide, math.ceil(columns.stop / wide)),
+    ):
+        index = (layer * grid[1] + i) * grid[2] + j
+        offset, length = page.dataoffsets[index], page.databytecounts[index]
+        if not offset or not length or offset + length > file.size:
+            raise damaged(path, f"the pixels from row {i * tall} are missing")
+        file.seek(offset)
+        block = page.decode(file.read(length), index, jpegtables=page.jpegtables, jpegheader=page.jpegheader)[0]
+        (from_rows, to_rows), (from_columns, to_columns) = _meet(rows, i * tall, tall), _meet(columns, j * wide, wide)
+        for place, sample in samples.items():
+            if sample // n_interleaved == layer:
+                out[place, to_rows, to_columns] = np.asarray(block)[0, from_rows, from_columns, sample % n_interleaved]
+
+
+def _meet(region: slice, start: int, length: int) -> tuple[slice, slice]:
+    """The overlap of a block and a region, as seen from each."""
+    low, high = max(region.start, start), min(region.stop, start + length)
+    return slice(low - start, high - start), slice(low - region.start, high - region.start)
+
+
+class _Complaints(logging.Filter):
+    """Takes what tifffile logs on a thread that is inside `open_file`, so that nothing is printed."""
+
+    local = threading.local()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        errors = getattr(self.local, "errors", None)
+        if errors is not None and record.levelno >= logging.ERROR:
+            errors.append(record.getMessage().rpartition("> ")[2])
+        return errors is None
+
+
+logging.getLogger("tifffile").addFilter(_Complaints())
+
+
+@contextmanager
+def open_file(path: Path) -> Iterator[tifffile.TiffFile]:
+    errors: list[str] = []
+    _Complaints.local.errors = errors
+    try:
+        with reading(path), tifffile.TiffFile(path) as tiff:
+            yield tiff
+    finally:
+        _Complaints.local.errors = None
+    if errors:
+        raise damaged(path, errors[0])
+
+
+def check_directories(path: Path, tiff: tifffile.TiffFile) -> None:
+    """Follow the chain of pages to its end. This holds even in a program that has turned logging off."""
+    form, file = tiff.tiff, tiff.filehandle
+
+    def number(offset: int, code: str) -> int:
+        file.seek(offset)
+        data = file.read(struct.calcsize(code))
+        if len(data) < struct.calcsize(code):
+            raise damaged(path, f"it ends at byte {file.size:,}, before its last page")
+        return struct.unpack(code, data)[0]
+
+    offset = first = number(8 if tiff.is_bigtiff else 4, form.offsetformat)
+    seen: set[int] = set()
+    while offset:
+        if offset in seen or len(seen) > limits.MAX_SERIES_FRAMES:
+            raise damaged(path, "its chain of pages has no end")
+        seen.add(offset)
+        offset = number(offset + form.tagnosize + number(offset, form.tagnoformat) * form.tagsize, form.offsetformat)
+    if not first or len(tiff.pages.first.tags) < number(first, form.tagnoformat):
+        raise damaged(path, "part of its header is missing")
