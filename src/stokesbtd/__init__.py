@@ -11,11 +11,13 @@ __version__ = "0.1.0"
 _MODULES = {
     "instruments": "optics.instruments",
     "metrics": "metrics",
+    "plot": "plot",
     "simulate": "simulate",
 }
 _NAMES = {
     "InputError": "errors",
     "Noise": "recovery.noise",
+    "analyze": "pipeline.plane",
     "aolp": "optics.quantities",
     "birefringence": "optics.birefringence",
     "coherence_matrix": "optics.cone",
@@ -30,6 +32,7 @@ _NAMES = {
     "recover": "recovery.api",
     "open_dataset": "io.dataset",
     "read": "io.stack",
+    "read_calibration": "io.calibration",
     "read_instrument": "io.instrument_file",
     "use_threads": "threads",
 }

@@ -86,7 +86,7 @@ def _block_means(frames: np.ndarray, valid: np.ndarray | None) -> tuple[np.ndarr
     rows, columns = top[:, None] * tall + down, left[:, None] * wide + across
     blocks = frames[:, rows, columns].astype(np.float64)
     weights = np.ones(rows.shape) if valid is None else valid[:, rows, columns].all(axis=0).astype(np.float64)
-    sizes = weights.sum(axis=1)
+    sizes = np.asarray(weights.sum(axis=1))
     kept = sizes >= max(sizes.max() / 2, 1)
     if not kept.any():
         return np.zeros((count, 0)), 0.0

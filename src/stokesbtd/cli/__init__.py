@@ -1,0 +1,1 @@
+"""The command line: arguments, progress and messages. NumPy and Numba load only when a command runs."""

@@ -1,0 +1,92 @@
+"""The entry point: parse, run one command, and turn failures into one sentence."""
+
+import re
+import signal
+import sys
+from argparse import ArgumentParser
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from stokesbtd import __version__
+from stokesbtd.cli import options, series
+from stokesbtd.errors import InputError
+
+_NUMBER = re.compile(r"-?[\d.]+,?")
+
+
+class _Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message[0].upper()}{message[1:]} (see {self.prog} --help).")
+
+
+def build_parser() -> ArgumentParser:
+    parser = _Parser(
+        prog="stokesbtd",
+        description="Physically valid Stokes images, polarization states and regions from raw intensity frames.",
+        epilog="Example: stokesbtd run frames.tif --instrument qlipp --swing 0.05 -o results",
+    )
+    parser.add_argument("--version", action="version", version=f"stokesbtd {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, purpose: str, usage: str) -> ArgumentParser:
+        description = f"{purpose[0].upper()}{purpose[1:]}."
+        return commands.add_parser(name, help=purpose, description=description, usage=f"%(prog)s {usage} [options]")
+
+    for name, purpose in (
+        ("run", "recover the Stokes image, and split it into states and regions"),
+        ("recover", "recover only the Stokes image"),
+    ):
+        analysis = command(name, purpose, "INPUT... --instrument NAME|FILE -o DIR")
+        options.add_measurement(analysis, instrument_required=True)
+        options.add_recovery(analysis, with_model=name == "run")
+        if name == "run":
+            options.add_decomposition(analysis)
+        options.add_output(analysis)
+        series.add_arguments(analysis)
+    inspect = command("inspect", "show how a file and an instrument are understood", "INPUT...")
+    options.add_measurement(inspect, instrument_required=False)
+    options.add_output(
+        command("demo", "analyse a simulated scene and compare with its truth", "[-o DIR]"), "demo-output"
+    )
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status: 0, 2 for bad input, 1 for a failure of the machine."""
+    if argv is None:  # as a program
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that unfinished results are cleared away
+        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        args = build_parser().parse_args(_join_lists(sys.argv[1:] if argv is None else argv) or ["--help"])
+        getattr(import_module("stokesbtd.cli.commands"), args.command)(args)
+    except InputError as error:
+        return _fail(str(error), 2)
+    except MemoryError:
+        return _fail("There is not enough memory for this image; process it in tiles with -o NAME.ome.zarr.", 1)
+    except OSError as error:
+        return _fail(f"{error}; check the path, its permissions and the free space.", 1)
+    except KeyboardInterrupt:
+        return _fail("Interrupted.", 130)
+    return 0
+
+
+def _fail(message: str, status: int) -> int:
+    print(f"stokesbtd: {message}", file=sys.stderr)
+    return status
+
+
+def _join_lists(words: Sequence[str]) -> list[str]:
+    """Let lists of angles be typed with spaces, or start with a minus sign, which argparse takes for an option."""
+    joined: list[str] = []
+    open_list = False
+    for word in words:
+        if joined and joined[-1] in ("--angles", "--cell") and re.match(r"-?[\d.]", word):
+            joined[-1] += f"={word}"
+            open_list = bool(_NUMBER.fullmatch(word))
+        elif open_list and _NUMBER.fullmatch(word):
+            joined[-1] += f",{word}"
+        else:
+            joined.append(word)
+            open_list = False
+    return joined

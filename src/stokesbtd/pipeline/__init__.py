@@ -1,0 +1,1 @@
+"""From what the camera saved to results: corrections, recovery, decomposition and their record."""

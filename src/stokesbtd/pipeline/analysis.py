@@ -1,0 +1,124 @@
+"""The result of analysing one plane."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from stokesbtd.compiled import kernel
+from stokesbtd.io.results import Image
+from stokesbtd.optics.birefringence import birefringence
+from stokesbtd.optics.order import OrderCheck
+from stokesbtd.optics.quantities import aolp, dolp, dop, ellipticity
+from stokesbtd.pipeline.settings import Settings
+from stokesbtd.pipeline.table import state_rows
+from stokesbtd.recovery.noise import Noise
+from stokesbtd.threads import parallel_map, row_bands
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from stokesbtd.btd.model import Decomposition
+
+_BAND_PIXELS = 2**15  # the temporaries of a band stay in the cache
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where the frames came from."""
+
+    name: str = ""
+    files: tuple[Path, ...] = ()  # never overwritten
+    channel_names: tuple[str, ...] = ()
+    pixel_size: float | None = None  # micrometres
+
+    @classmethod
+    def of(cls, source: Any) -> Self:
+        """What a stack from `read` knows; nothing, for a plain array."""
+        files = tuple(Path(file).absolute() for file in getattr(source, "paths", ()))
+        name = "" if not files else files[0].name if len(files) == 1 else files[0].parent.name
+        return cls(
+            name, files, tuple(getattr(source, "channel_names", None) or ()), getattr(source, "pixel_size", None)
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Analysis:
+    """What `analyze` returns."""
+
+    stokes: np.ndarray  # (K, H, W), relative to the blank if there is one
+    fit: "Decomposition | None"
+    saturated: np.ndarray  # (H, W) uint8: how many of a pixel's samples were saturated
+    baseline: np.ndarray  # the pseudo-inverse of a preview's pixels
+    settings: Settings
+    noise: Noise
+    saturation_level: float | None
+    order: OrderCheck | None
+    origin: Origin
+    truth: Any = None  # the simulated Scene behind a demo
+
+    def images(self) -> dict[str, Image]:
+        """The float32 results by name: stokes, polarization and, where they apply, birefringence and maps."""
+        stokes, settings = self.stokes, self.settings
+        images = {"stokes": Image(stokes.astype(np.float32, copy=False), ("s0", "s1", "s2", "s3")[: len(stokes)])}
+        quantities = {"DoP": dop, "DoLP": dolp, "AoLP (deg)": aolp}
+        if len(stokes) == 4:
+            quantities["ellipticity (deg)"] = ellipticity
+        images["polarization"] = self._derive(tuple(quantities), lambda s: [find(s) for find in quantities.values()])
+        if settings.circular_light:
+            names = f"retardance ({settings.retardance_unit})", "slow axis (deg)", "transmittance"
+            images["birefringence"] = self._derive(names, lambda s: birefringence(s, settings.wavelength))
+        if self.fit is not None:
+            names_of_maps = tuple(f"state {label}" for label in range(1, len(self.fit.states) + 1))
+            images["maps"] = Image(self.fit.maps.astype(np.float32, copy=False), names_of_maps)
+        return images
+
+    def region_sums(self) -> np.ndarray:
+        """(R, 1 + K): the number of pixels in each region, and the sum of their Stokes vectors."""
+        if self.fit is None:
+            return np.zeros((0, 1 + len(self.stokes)))
+        sums = np.zeros((1 + len(self.fit.states), 1 + len(self.stokes)))
+        _add_by_label(np.ascontiguousarray(self.stokes).reshape(len(self.stokes), -1), self.fit.labels.ravel(), sums)
+        return sums[1:]
+
+    def table(self) -> list[dict[str, Any]]:
+        """The rows of states.csv."""
+        if self.fit is None:
+            return []
+        return state_rows(self.fit.states, self.region_sums(), self.settings, self.origin.pixel_size, self.fit.ranks)
+
+    def report(self) -> "Figure":
+        """The figure of report.png."""
+        from stokesbtd.pipeline.output import draw_report
+
+        return draw_report(self)
+
+    def save(self, folder: str | Path, overwrite: bool = False, report: bool = True) -> list[str]:
+        """Write all results to a folder, whole or not at all, and return their names."""
+        from stokesbtd.pipeline.output import save
+
+        return save(self, Path(folder), overwrite, report)
+
+    def __repr__(self) -> str:
+        states = "" if self.fit is None else f", {len(self.fit.states)} states"
+        return f"Analysis(Stokes image {self.stokes.shape}{states})"
+
+    def _derive(self, names: tuple[str, ...], quantities: Any) -> Image:
+        channels = np.empty((len(names), *self.stokes.shape[1:]), np.float32)
+
+        def fill(rows: slice) -> None:
+            for channel, values in zip(channels, quantities(self.stokes[:, rows]), strict=True):
+                channel[rows] = values
+
+        parallel_map(fill, row_bands(channels.shape[1], channels.shape[2], _BAND_PIXELS))
+        return Image(channels, names)
+
+
+@kernel
+def _add_by_label(stokes: np.ndarray, labels: np.ndarray, sums: np.ndarray) -> None:
+    for n in range(len(labels)):
+        if np.isfinite(stokes[0, n]):
+            sums[labels[n], 0] += 1
+            for k in range(len(stokes)):
+                sums[labels[n], 1 + k] += stokes[k, n]

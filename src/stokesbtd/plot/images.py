@@ -1,0 +1,185 @@
+"""Pictures of a Stokes image. Large images are thinned first, as a panel cannot show more."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.colors import Colormap
+from matplotlib.image import AxesImage
+from numpy.typing import ArrayLike
+
+from stokesbtd.optics import quantities
+from stokesbtd.optics.birefringence import birefringence
+from stokesbtd.optics.cone import is_physical
+from stokesbtd.plot.style import ANGLES, LABEL_COLORS, SMALL, UNPHYSICAL, angle_wheel, color_bar, shades
+from stokesbtd.preview import thin
+
+Limits = tuple[float, float]
+
+_STICKS = 28  # along the longer side of an orientation overlay
+
+
+def show(
+    ax: Axes, values: np.ndarray, title: str, colors: Colormap | None = None, limits: Any = (None, None)
+) -> AxesImage:
+    """Draw a thinned (H, W) or (H, W, 3) array without ticks."""
+    ax.set(xticks=[], yticks=[])
+    ax.set_title(title, fontsize=10, y=1, pad=4)
+    ax.spines[:].set_visible(False)
+    return ax.imshow(
+        values, colors, vmin=limits[0], vmax=limits[1], origin="upper", interpolation="nearest", aspect="equal"
+    )
+
+
+def upper_limit(values: np.ndarray, percentile: float = 99.5) -> float:
+    """A positive top for a colour scale that a few extreme pixels do not set."""
+    finite = values[np.isfinite(values)]
+    top = float(np.percentile(finite[:: 1 + finite.size // 20000], percentile)) if finite.size else 0
+    return top if top > 0 else 1.0
+
+
+def intensity(ax: Axes, stokes: ArrayLike, limits: Limits | None = None, legend: bool = True) -> AxesImage:
+    """The total intensity s0."""
+    s0 = thin(stokes)[0]
+    image = show(ax, s0, "Intensity $s_0$", shades("gray"), limits or (0, upper_limit(s0)))
+    if legend:
+        color_bar(ax, image)
+    return image
+
+
+def dop(ax: Axes, stokes: ArrayLike, limits: Limits | None = None, legend: bool = True) -> AxesImage:
+    """The degree of polarization, which is the linear one for three parameters. Unphysical pixels are red."""
+    s = thin(stokes)
+    degree = quantities.dop(s)
+    limits = limits or (0, min(np.ceil(10 * upper_limit(degree)) / 10, 1))
+    physical = is_physical(s, 1e-5) | np.isnan(s[0])
+    shown = np.where(physical, np.minimum(degree, limits[1]), 2 * limits[1])
+    title = "Degree of polarization" if len(s) == 4 else "Degree of linear polarization"
+    image = show(ax, shown, title, shades("viridis", over=UNPHYSICAL), limits)
+    if not physical.all():
+        _caption(ax, 0.03, f"Red: {100 * np.mean(~physical):.2g}% unphysical")
+    if legend:
+        color_bar(ax, image)
+    return image
+
+
+def aolp(ax: Axes, stokes: ArrayLike, legend: bool = True) -> AxesImage:
+    """The angle of linear polarization on a cyclic colour map; grey where it is undefined."""
+    image = show(ax, quantities.aolp(thin(stokes)), "Angle of linear polarization", ANGLES, (0, 180))
+    if legend:
+        color_bar(ax, image, ticks=(0, 45, 90, 135, 180), format="{x:.0f}°")
+        angle_wheel(ax)
+    return image
+
+
+def ellipticity(ax: Axes, stokes: ArrayLike, legend: bool = True) -> AxesImage:
+    """The ellipticity angle, with the sign of s3."""
+    image = show(ax, quantities.ellipticity(thin(stokes)), "Ellipticity", shades("RdBu_r"), (-45, 45))
+    if legend:
+        color_bar(ax, image, ticks=(-45, 0, 45), format="{x:.0f}°")
+    return image
+
+
+def retardance(
+    ax: Axes, stokes: ArrayLike, wavelength: float | None = None, limits: Limits | None = None, legend: bool = True
+) -> AxesImage:
+    """The retardance of a sample under circular light, in nm if the wavelength is given and else in degrees."""
+    delay = birefringence(thin(stokes), wavelength).retardance
+    title = f"Retardance ({'nm' if wavelength else 'degrees'})"
+    image = show(ax, delay, title, shades("magma"), limits or (0, upper_limit(delay)))
+    if legend:
+        color_bar(ax, image)
+    return image
+
+
+def composite(ax: Axes, stokes: ArrayLike, limits: Limits | None = None) -> AxesImage:
+    """Intensity as brightness, the angle as hue, and the degree of linear polarization, between `limits`, as colour."""
+    s = thin(stokes)
+    degree = quantities.dolp(s)
+    low, high = limits or (0, upper_limit(degree))
+    vivid = _unit((degree - low) / (high - low))[..., None]
+    colors = (1 - vivid + vivid * _hues(quantities.aolp(s))) * _brightness(s[0])[..., None]
+    return show(ax, _bytes(colors), "Angle, degree and intensity")
+
+
+def orientation(ax: Axes, stokes: ArrayLike, slow_axis: bool = False) -> AxesImage:
+    """Sticks along the polarization over the intensity or, with `slow_axis`, along that axis over its colour map.
+
+    A stick shows the mean Stokes vector around it, and its length the strength of the effect.
+    """
+    s = np.nan_to_num(thin(stokes))
+    step = max(1, min(max(s.shape[1:]) // _STICKS, *s.shape[1:]))
+    rows, columns = s.shape[1] // step, s.shape[2] // step
+    means = s[:, : rows * step, : columns * step].reshape(len(s), rows, step, columns, step).mean(axis=(2, 4))
+    if slow_axis:
+        delay, axis, _ = birefringence(s)
+        colors = _hues(axis) * _unit(delay / upper_limit(delay))[..., None]
+        image = show(ax, _bytes(colors), "Slow axis, lit by retardance")
+        strength, angle, _ = birefringence(means)
+        angle_wheel(ax)
+    else:
+        image = show(ax, 0.8 * _brightness(s[0]), "Direction of polarization", shades("gray"), (0, 1))
+        strength, angle = quantities.dolp(means), quantities.aolp(means)
+    drawn = np.isfinite(angle)
+    turn, length = np.radians(angle[drawn]), 0.48 * step * _unit(strength[drawn] / upper_limit(strength, 95))
+    centres = (np.argwhere(drawn)[:, ::-1] + 0.5) * step - 0.5
+    half = np.c_[np.cos(turn), -np.sin(turn)] * length[:, None]
+    ends = list(np.stack([centres - half, centres + half], axis=1))
+    sticks = LineCollection(ends, colors="white" if slow_axis else "#ffd21f", linewidths=0.8)
+    ax.add_collection(sticks, autolim=False)
+    return image
+
+
+def labels(ax: Axes, labels: ArrayLike, legend: bool = True) -> AxesImage:
+    """The regions, in the colours that the other figures give their states; black where there is no data."""
+    regions = thin(labels)
+    image = show(ax, _bytes(LABEL_COLORS)[regions], "Regions")
+    count = int(regions.max())
+    if legend and count:
+        for label in range(1, count + 1):
+            row, column = divmod(label - 1, 12)
+            box = {"facecolor": LABEL_COLORS[label], "linewidth": 0, "boxstyle": "square,pad=0.25"}
+            place = 0.5 + (column - (min(count, 12) - 1) / 2) / 12, 0
+            ax.annotate(
+                str(label),
+                place,
+                (0, -10 - 13 * row),
+                xycoords="axes fraction",
+                textcoords="offset points",
+                ha="center",
+                va="center",
+                color="white",
+                fontsize=SMALL,
+                bbox=box,
+            )
+    return image
+
+
+def scale_bar(ax: Axes, width: float) -> None:
+    """A bar of a round length in the lower left corner of a picture that is `width` micrometres wide."""
+    decade = 10 ** np.floor(np.log10(width / 4))
+    length = decade * max(step for step in (1, 2, 5) if step * decade <= width / 3.99)
+    ax.plot([0.04, 0.04 + length / width], [0.04] * 2, "w", lw=3, solid_capstyle="butt", transform=ax.transAxes)
+    _caption(ax, 0.07, f"{length:g} µm")
+
+
+def _caption(ax: Axes, height: float, text: str) -> None:
+    box = {"facecolor": "black", "alpha": 0.6, "linewidth": 0, "pad": 1.5}
+    ax.text(0.04, height, text, color="white", fontsize=SMALL, va="bottom", bbox=box, transform=ax.transAxes)
+
+
+def _unit(values: np.ndarray) -> np.ndarray:
+    return np.nan_to_num(values).clip(0, 1)
+
+
+def _hues(angle: np.ndarray) -> np.ndarray:
+    return ANGLES(angle / 180, bytes=True)[..., :3] / np.float32(255)
+
+
+def _brightness(s0: np.ndarray) -> np.ndarray:
+    return np.sqrt(_unit(s0 / upper_limit(s0)))  # roughly a display's gamma, so that shadows show
+
+
+def _bytes(colors: np.ndarray) -> np.ndarray:
+    return (255 * colors + 0.5).astype(np.uint8)

@@ -1,0 +1,162 @@
+"""One page that shows a result. Panels are placed by hand, as an automatic layout takes longer than the drawing."""
+
+import textwrap
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager
+
+from stokesbtd.plot import images, states
+from stokesbtd.preview import thin
+
+_COLUMNS = 4
+_MAPS_A_ROW = 6
+# In inches.
+_PANEL, _GAP, _LEFT, _TITLE, _LEGEND, _LINE = 3.0, 0.16, 0.45, 0.3, 0.36, 0.19
+_WIDTH = _LEFT + _COLUMNS * (_PANEL + _GAP)
+_DOTS = 150
+
+# For users' names in scripts that Matplotlib's own font lacks.
+_WIDE_FONTS = ("Noto Sans CJK SC", "Noto Sans CJK JP", "Arial Unicode MS", "Microsoft YaHei", "Malgun Gothic")
+
+
+@dataclass(frozen=True, eq=False)
+class ReportData:
+    """What a report shows. Images may have any resolution, and all but `stokes` may be left out."""
+
+    stokes: np.ndarray
+    baseline: np.ndarray | None = None  # the pseudo-inverse
+    states: np.ndarray | None = None
+    maps: np.ndarray | None = None
+    labels: np.ndarray | None = None
+    history: Any = None
+    birefringence: bool = False
+    wavelength: float | None = None
+    pixel_size: float | None = None  # of `stokes`, in micrometres
+    title: str = ""
+    notes: Sequence[str] = ()
+    method: str = "Recovered"
+    truth: Any = None  # a simulated Scene whose labels match `labels`
+
+
+class _Page:
+    """Hands out rows of axes from the top down."""
+
+    def __init__(self, top: float, rows: Sequence[tuple[int, float, float]]) -> None:
+        """Each row is its number of columns, its height, and the space under it."""
+        self.height = top + sum(_TITLE + tall + below for _, tall, below in rows) + _GAP
+        self.figure = Figure((_WIDTH, self.height), _DOTS, facecolor="white")
+        self.rows = rows
+        self.tops = top + _TITLE + np.cumsum([0, *(_TITLE + tall + below for _, tall, below in rows)])
+
+    def axes(self, row: int, column: int, indent: float = 0) -> Axes:
+        count, tall, _ = self.rows[row]
+        pitch = (_WIDTH - _LEFT) / count
+        box = _LEFT + column * pitch + indent, self.height - self.tops[row] - tall, pitch - _GAP - indent, tall
+        return self.figure.add_axes(tuple(np.divide(box, (_WIDTH, self.height) * 2)))
+
+    def text(self, left: float, top: float, text: str, **style: Any) -> None:
+        """Plain text: a $ in a file name starts no formula."""
+        self.figure.text(
+            left / _WIDTH, 1 - top / self.height, _printable(text), parse_math=False, usetex=False, **style
+        )
+
+    def name_row(self, row: int, name: str) -> None:
+        self.text(
+            _LEFT / 2, self.tops[row] + self.rows[row][1] / 2, name, rotation=90, ha="center", va="center", size=11
+        )
+
+
+def report(data: ReportData) -> Figure:
+    """The Stokes image beside the pseudo-inverse, then the regions, the states, the convergence and each map."""
+    versions = {"Truth": data.truth and data.truth.stokes, data.method: data.stokes, "Pseudo-inverse": data.baseline}
+    shown = {name: thin(stokes) for name, stokes in versions.items() if stokes is not None}
+    height, width = shown[data.method].shape[1:]
+    aspect = float(np.clip(height / width, 0.45, 1.3))
+    rows = [(_COLUMNS, _PANEL * aspect, _GAP - _TITLE)] * (len(shown) - 1) + [(_COLUMNS, _PANEL * aspect, _LEGEND)]
+    n_maps = 0 if data.maps is None else len(data.maps)
+    if data.states is not None:
+        rows.append((_COLUMNS, _PANEL * max(aspect, 0.75), _LEGEND + 0.18 * ((len(data.states) - 1) // 12)))
+    map_rows = -(-n_maps // _MAPS_A_ROW)
+    across = max(_COLUMNS, -(-n_maps // max(map_rows, 1)))
+    rows += [(across, ((_WIDTH - _LEFT) / across - _GAP) * aspect, 0.0)] * map_rows
+
+    notes = [line for note in data.notes for line in textwrap.wrap(note, 180, max_lines=2)]
+    page = _Page(0.5 + _LINE * len(notes), rows)
+    installed = {font.name for font in fontManager.ttflist}
+    fonts = ["sans-serif", *(name for name in _WIDE_FONTS if name in installed)]
+    title = data.title if len(data.title) <= 100 else f"{data.title[:48]} … {data.title[-48:]}"
+    page.text(_LEFT, 0.34, title, size=14, family=fonts)
+    for index, note in enumerate(notes):
+        page.text(_LEFT, 0.58 + _LINE * index, note, size=9, color="0.25", family=fonts)
+
+    _compare(page, data, shown)
+    if data.states is not None:
+        _summarize(page, data, len(shown), shown[data.method])
+    if data.maps is not None and data.states is not None:
+        for index, (activation, state) in enumerate(zip(data.maps, data.states, strict=True)):
+            row, column = divmod(index, across)
+            ax = page.axes(len(shown) + 1 + row, column)
+            states.state_map(ax, activation, state, index + 1)
+            ax.title.set_fontsize(10 if across == _COLUMNS else 9)
+    page.figure.set_label(_printable(data.title))
+    return page.figure
+
+
+def save_png(figure: Figure, path: str | Path) -> None:
+    """Save quickly, with the title also as text in the file, where no font is needed to read it."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font|Matplotlib currently does not support")
+        figure.savefig(
+            path, format="png", dpi="figure", metadata={"Title": figure.get_label()}, pil_kwargs={"compress_level": 1}
+        )
+
+
+def _compare(page: _Page, data: ReportData, shown: dict[str, np.ndarray]) -> None:
+    """A row for each version of the Stokes image. The first sets the colour scales, and the last has the legends."""
+    limits: list[Any] = [None] * _COLUMNS
+    for row, (name, stokes) in enumerate(shown.items()):
+        legend = row == len(shown) - 1
+        axes = [page.axes(row, column) for column in range(_COLUMNS)]
+        limits[0] = images.intensity(axes[0], stokes, limits[0], legend).get_clim()
+        limits[1] = images.dop(axes[1], stokes, limits[1], legend).get_clim()
+        if data.birefringence and data.states is None:
+            images.orientation(axes[2], stokes, slow_axis=True)
+        else:
+            images.aolp(axes[2], stokes, legend)
+        if data.birefringence:
+            limits[3] = images.retardance(axes[3], stokes, data.wavelength, limits[3], legend).get_clim()
+        elif len(stokes) == 4:
+            images.ellipticity(axes[3], stokes, legend)
+        else:
+            images.composite(axes[3], stokes, limits[1])
+        page.name_row(row, name)
+        if row:
+            for ax in axes:
+                ax.title.set_visible(False)
+        elif data.pixel_size:
+            images.scale_bar(axes[0], data.pixel_size * data.stokes.shape[-1])
+
+
+def _summarize(page: _Page, data: ReportData, row: int, stokes: np.ndarray) -> None:
+    if data.labels is not None:
+        images.labels(page.axes(row, 0), data.labels)
+    if data.truth is None:
+        images.orientation(page.axes(row, 1), stokes, data.birefringence)
+    else:
+        ax = page.axes(row, 1)
+        images.labels(ax, data.truth.labels, legend=False)
+        ax.title.set_text("True regions")
+    states.poincare(page.axes(row, 2), np.asarray(data.states), data.truth and data.truth.states)
+    if data.history is not None:
+        states.convergence(page.axes(row, 3, indent=0.45), data.history)
+
+
+def _printable(text: str) -> str:
+    return "".join(character if character.isprintable() else "\ufffd" for character in text)

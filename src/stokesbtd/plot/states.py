@@ -1,0 +1,110 @@
+"""Figures of a decomposition: its states, their maps and its convergence."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.image import AxesImage
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
+
+from stokesbtd.optics import quantities
+from stokesbtd.plot.images import show, upper_limit
+from stokesbtd.plot.style import LABEL_COLORS, SMALL, corner, shades
+from stokesbtd.preview import thin
+
+_CIRCLE = np.exp(1j * np.linspace(0, 2 * np.pi, 97))
+_AZIMUTH, _ELEVATION = np.radians(35), np.radians(28)  # from which the sphere is seen
+
+
+def ellipse(ax: Axes, state: ArrayLike, label: int = 1) -> None:
+    """The polarization ellipse of one Stokes vector, in the colour of `label`.
+
+    Its size is the degree of polarization, which is 1 on the dotted circle. The arrow runs counter-clockwise for
+    s3 > 0.
+    """
+    degree, angle, roundness = (
+        float(np.nan_to_num(quantity(state))) for quantity in (quantities.dop, quantities.aolp, quantities.ellipticity)
+    )
+    major, minor = np.cos(np.radians(roundness)), np.sin(np.radians(roundness))
+    curve = degree * np.exp(1j * np.radians(angle)) * (major * _CIRCLE.real + 1j * minor * _CIRCLE.imag)
+    color = LABEL_COLORS[label]
+    ax.plot(_CIRCLE.real, _CIRCLE.imag, ":", color="0.6", lw=0.6)
+    ax.plot(curve.real, curve.imag, color=color, lw=1.6, marker="." if degree < 0.03 else "")
+    if degree * abs(minor) > 0.05:
+        heading = (curve[25] - curve[23]) / abs(curve[25] - curve[23])
+        head = curve[24] + 0.2 * heading * np.array([1, -0.8 + 0.7j, -0.8 - 0.7j])
+        ax.fill(head.real, head.imag, color=color, lw=0)
+    ax.set(xlim=(-1.15, 1.15), ylim=(-1.15, 1.15), xticks=[], yticks=[], aspect="equal")
+
+
+def state_map(ax: Axes, activation: ArrayLike, state: ArrayLike, label: int = 1) -> AxesImage:
+    """One map with the ellipse of its state, as in the paper's Fig. 5."""
+    values = thin(activation)
+    title = f"State {label}: DoP {quantities.dop(state):.2f}"
+    if quantities.dolp(state) >= 0.005:
+        title += f", AoLP {quantities.aolp(state):.0f}°"
+    image = show(ax, values, title, shades("gray"), (0, upper_limit(values, 99.9)))
+    ax.spines[:].set(visible=True, color=LABEL_COLORS[label], linewidth=2)
+    ellipse(corner(ax, 0.3), state, label)
+    return image
+
+
+def poincare(ax: Axes, states: ArrayLike, truth: ArrayLike | None = None) -> None:
+    """(R, K) states in the Poincare sphere, or in its equatorial disc for K = 3, on plain 2-D axes.
+
+    `truth` adds crosses at other states, to compare with.
+    """
+    points = _reduced(states)
+    flat = points.shape[1] == 2
+    view = np.array([1, 1j]) if flat else _view()
+    ax.fill(_CIRCLE.real, _CIRCLE.imag, facecolor="0.97", edgecolor="0.4", lw=0.8)
+    if flat:
+        rings = [0.5 * _CIRCLE]
+    else:
+        rings = [view[a] * _CIRCLE.real + view[b] * _CIRCLE.imag for a, b in ((0, 1), (0, 2), (1, 2))]
+        ax.fill(rings[0].real, rings[0].imag, facecolor="0.9", lw=0)
+    for line in (*rings, *(np.array([-axis, axis]) for axis in view)):
+        ax.plot(line.real, line.imag, color="0.65", lw=0.6)
+    for k, axis in enumerate(view, start=1):
+        tip = axis + 0.12 * axis / abs(axis)
+        ax.text(tip.real, tip.imag, f"$s_{k}$", ha="center", va="center", fontsize=10)
+    spots, feet = points @ view, points[:, :2] @ view[:2]
+    for label, (spot, foot) in enumerate(zip(spots, feet, strict=True), start=1):
+        ax.plot([0, foot.real, spot.real], [0, foot.imag, spot.imag], color=LABEL_COLORS[label], lw=0.8)
+        ax.text(spot.real, spot.imag, str(label), color="w", fontsize=7, ha="center", va="center_baseline", zorder=4)
+    ax.scatter(spots.real, spots.imag, 110, LABEL_COLORS[1 : len(spots) + 1], edgecolors="w", lw=0.5, zorder=3)
+    if truth is not None:
+        true_spots = _reduced(truth) @ view
+        ax.scatter(true_spots.real, true_spots.imag, 330, "k", marker="+", lw=0.8, zorder=2.5)
+    title = "States in the Poincaré " + ("disc" if flat else "sphere") + ("" if truth is None else " (+ truth)")
+    ax.set_title(title, fontsize=10, y=1, pad=4)
+    ax.set(xlim=(-1.2, 1.2), ylim=(-1.2, 1.2), xticks=[], yticks=[], aspect="equal")
+    ax.set_axis_off()
+
+
+def convergence(ax: Axes, history: ArrayLike) -> None:
+    """The cost at each iteration, over its last value."""
+    costs = np.asarray(history, float)
+    relative = costs / costs[-1] if costs.size and costs[-1] > 0 else costs
+    ax.plot(np.arange(1, len(costs) + 1), relative, color="0.2", lw=1.2, marker="." if len(costs) < 30 else "")
+    if relative.size and 0 < 30 * relative.min() < relative.max():
+        ax.set_yscale("log")
+    else:
+        ax.locator_params(axis="y", nbins=4)
+        ax.ticklabel_format(axis="y", useOffset=False)
+    ax.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
+    ax.set_xlabel("Iteration", fontsize=SMALL + 1, labelpad=2)
+    ax.set_title("Cost over final cost", fontsize=10, y=1, pad=4)
+    ax.tick_params(labelsize=SMALL, length=2, pad=2)
+    ax.spines[["top", "right"]].set_visible(False)
+
+
+def _reduced(states: ArrayLike) -> np.ndarray:
+    rows = np.atleast_2d(np.asarray(states, float))
+    return rows[:, 1:] / rows[:, :1]
+
+
+def _view() -> np.ndarray:
+    """Where the unit vectors of s1, s2 and s3 fall on the page, as complex numbers."""
+    right = np.array([-np.sin(_AZIMUTH), np.cos(_AZIMUTH), 0])
+    up = np.array([-np.cos(_AZIMUTH) * np.sin(_ELEVATION), -np.sin(_AZIMUTH) * np.sin(_ELEVATION), np.cos(_ELEVATION)])
+    return right + 1j * up

@@ -1,0 +1,59 @@
+"""Colours and legends that the figures share."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Colormap, ListedColormap
+
+UNDEFINED = "0.5"
+UNPHYSICAL = "#ff2a2a"
+SMALL = 8  # points
+
+# Row 0 is for pixels without data, row r for state r.
+LABEL_COLORS = np.vstack(
+    [
+        (0, 0, 0),
+        colormaps["tab10"]([0, 1, 2, 3, 4, 9, 6, 8, 5, 7])[:, :3],
+        colormaps["tab20"](range(1, 20, 2))[:, :3],
+        colormaps["tab20b"]([0, 4, 8, 12, 16, 2, 6, 10, 14, 18, 3, 11])[:, :3],
+    ]
+)
+
+# Red at 0 degrees, green at 60 and blue at 120, as is usual, but without the bright bands of "hsv".
+ANGLES = ListedColormap(
+    np.cos(np.pi * (np.arange(256)[:, None] / 256 - np.arange(3) / 3)) ** 2, "angles"
+).with_extremes(bad=UNDEFINED)
+
+
+def shades(name: str, over: str | None = None) -> Colormap:
+    return colormaps[name].with_extremes(bad=UNDEFINED, over=over)
+
+
+def color_bar(ax: Axes, image: ScalarMappable, **options: Any) -> None:
+    """A thin bar under the axes, which takes no space from them."""
+    bar = ax.figure.colorbar(image, ax.inset_axes((0.06, -0.065, 0.88, 0.035)), orientation="horizontal", **options)
+    bar.ax.tick_params(labelsize=SMALL, length=2, pad=2)
+    bar.ax.locator_params(nbins=4)
+    bar.outline.set_linewidth(0.5)  # type: ignore[operator]
+
+
+def corner(ax: Axes, share: float = 0.26) -> Axes:
+    """Square axes in the lower right corner, with `share` of the shorter side."""
+    inset = ax.inset_axes((0.99 - share, 0.01, share, share))
+    inset.set(xticks=[], yticks=[], aspect="equal", anchor="SE")
+    return inset
+
+
+def angle_wheel(ax: Axes) -> None:
+    """The legend of ANGLES: each direction from the centre has the colour of its angle."""
+    y, x = np.mgrid[1:-1:96j, -1:1:96j]
+    colors = ANGLES(np.arctan2(y, x) % np.pi / np.pi)
+    radius = np.hypot(x, y)
+    colors[(radius > 0.88) | (radius < 0.3), :3] = 1
+    colors[..., 3] = np.clip((1 - radius) * 48, 0, 1)
+    wheel = corner(ax, 0.2)
+    wheel.imshow(colors, interpolation="bilinear")
+    wheel.set_axis_off()
