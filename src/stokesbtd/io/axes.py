@@ -21,7 +21,7 @@ def frame_table(
 
     When the user is `picking` channels, there may be more of them than `n_frames`.
     """
-    if picking and axes is None and n_frames not in (length for length in container.shape if length > 1):
+    if picking and axes is None and (n_frames == 1 or n_frames not in container.shape):
         n_frames = None
     if axes is None:
         container = _without_false_colour(_channel_last_if_so(container, n_frames), n_frames)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -64,6 +64,8 @@ class FileSet(Container):
 
         template = self.template
         found = template if path == template.path else open_image(path)
+        if (type(found), found.shape) == (type(template), template.shape) and set(found.axes) == set("QYX"):
+            found = replace(found, axes=template.axes)
         if math.prod(template.frame_grid) == 1 and "S" in found.axes:
             found = as_grey(found)
         if _layout(found) != _layout(template):

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
-from itertools import count, product, takewhile
+from itertools import chain, compress, count, product, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from stokesbtd import limits
 from stokesbtd.errors import InputError
-from stokesbtd.io.container import Container, Spacing, micrometres, read_json, reading, seconds
+from stokesbtd.io.container import Container, Spacing, damaged, micrometres, read_json, reading, seconds
 
 UNFINISHED = "UNFINISHED"  # a folder that a store holds until every tile has been written
 
@@ -66,6 +66,9 @@ class ZarrArray(Container):
         """Zarr reads an absent chunk as zeros. That is right only for the empty canvas around a stitched sample."""
         files = [self._chunk_files(number, rows, columns) for number in numbers]
         stored = np.array([[file.exists() for file in frame] for frame in files])
+        for file in compress(chain(*files), stored.flat):
+            if file.stat().st_size == 0:
+                raise damaged(file, "it is empty")
         lost = ~stored & stored.any(axis=0)
         if not stored.any():
             everywhere = self._chunk_files(numbers[0], slice(0, self.size[0]), slice(0, self.size[1]))

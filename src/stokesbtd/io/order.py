@@ -70,20 +70,21 @@ def _states(names: Sequence[str]) -> list[int]:
     return [index for _, index in found]
 
 
-def _pattern(name: str) -> tuple[str, ...]:
+def name_pattern(name: str) -> tuple[str, ...]:
+    """What is left of a name without its numbers."""
     return tuple(part.rstrip("+-") for part in _NUMBER.split(name.casefold())[::2])
 
 
 def _numbered_family(names: Sequence[str], n_frames: int | None) -> list[int]:
     """Of frames with other files among them (dark, mask), the names that differ only in numbers."""
-    sizes = Counter(map(_pattern, names))
+    sizes = Counter(map(name_pattern, names))
     fitting = [pattern for pattern, size in sizes.items() if size >= 3 and n_frames in (size, None)]
-    return [index for index, name in enumerate(names) if len(fitting) != 1 or _pattern(name) == fitting[0]]
+    return [index for index, name in enumerate(names) if len(fitting) != 1 or name_pattern(name) == fitting[0]]
 
 
 def _counters(names: Sequence[str]) -> list[list[float]]:
     """Each number that differs between the names, as a column."""
-    if len(set(map(_pattern, names))) > 1:
+    if len(set(map(name_pattern, names))) > 1:
         return []
     parts = [_NUMBER.split(name) for name in names]
     columns = []

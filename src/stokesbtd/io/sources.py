@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,7 +13,7 @@ from stokesbtd.io.container import Container, reading
 from stokesbtd.io.file_set import FileSet
 from stokesbtd.io.formats import SUFFIXES, open_file
 from stokesbtd.io.ome_zarr import is_zarr, open_zarr
-from stokesbtd.io.order import natural_key
+from stokesbtd.io.order import name_pattern, natural_key
 from stokesbtd.io.samples import as_grey, looks_grey
 from stokesbtd.io.tiff_pages import TiffPages
 
@@ -78,7 +79,8 @@ def _open_files(paths: list[Path], n_frames: int | None, given: str | None) -> O
     frames = [path for path in paths if micromanager.parse_frame_name(path)]
     if frames and (given is None or len(frames) == len(paths)):
         return Opened(_open_acquisition(frames, whole=given is None))
-    first = _first_readable(paths)
+    kinds = Counter(name_pattern(path.name) for path in paths)
+    first = _first_readable(sorted(paths, key=lambda path: -kinds[name_pattern(path.name)]))
     if len(paths) == 1 or set(paths) <= {path for one in first if isinstance(one, TiffPages) for path in one.paths}:
         return Opened(first)  # the files of one OME-TIFF or Micro-Manager stack
     template = first[0]
