@@ -30,7 +30,7 @@ def write_tiff(
     Names and `info` go in ImageJ's binary fields, so any text stays text. `colors` are RGB rows in [0, 1], one for
     each value of an 8-bit image.
     """
-    metadata: dict[str, Any] = {"axes": "CYX", "Labels": list(image.channel_names), "Info": info or "stokesbtd"}
+    metadata: dict[str, Any] = {"axes": "CYXS", "Labels": list(image.channel_names), "Info": info or "stokesbtd"}
     options: dict[str, Any] = {"photometric": "minisblack"}
     ranges = [_display_range(channel) for channel in thin(image.data)]
     if colors is not None:
@@ -46,7 +46,8 @@ def write_tiff(
         options["resolution"] = 1 / pixel_size, 1 / pixel_size
     # Past 4 GiB, ImageJ's own files keep one directory and let the planes follow it.
     truncate = image.data.nbytes > _CLASSIC_TIFF_BYTES
-    tifffile.imwrite(path, image.data, imagej=True, metadata=metadata, truncate=truncate, **options)
+    planes = image.data[..., None]  # or a width of 1 would be taken for the axis of colour samples
+    tifffile.imwrite(path, planes, imagej=True, metadata=metadata, truncate=truncate, **options)
 
 
 def write_csv(path: Path, rows: Sequence[dict[str, Any]]) -> None:

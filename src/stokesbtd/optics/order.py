@@ -85,8 +85,10 @@ def _block_means(frames: np.ndarray, valid: np.ndarray | None) -> tuple[np.ndarr
     down, across = np.indices((tall, wide)).reshape(2, 1, -1)
     rows, columns = top[:, None] * tall + down, left[:, None] * wide + across
     blocks = frames[:, rows, columns].astype(np.float64)
-    weights = np.ones(rows.shape) if valid is None else valid[:, rows, columns].all(axis=0).astype(np.float64)
-    sizes = np.asarray(weights.sum(axis=1))
+    weights = np.ones(rows.shape)
+    if valid is not None:
+        weights *= valid[:, rows, columns].all(axis=0)
+    sizes = weights.sum(axis=1)
     kept = sizes >= max(sizes.max() / 2, 1)
     if not kept.any():
         return np.zeros((count, 0)), 0.0

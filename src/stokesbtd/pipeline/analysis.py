@@ -1,5 +1,6 @@
 """The result of analysing one plane."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -60,27 +61,17 @@ class Analysis:
 
     def images(self) -> dict[str, Image]:
         """The float32 results by name: stokes, polarization and, where they apply, birefringence and maps."""
-        stokes, settings = self.stokes, self.settings
-        images = {"stokes": Image(stokes.astype(np.float32, copy=False), ("s0", "s1", "s2", "s3")[: len(stokes)])}
-        quantities = {"DoP": dop, "DoLP": dolp, "AoLP (deg)": aolp}
-        if len(stokes) == 4:
-            quantities["ellipticity (deg)"] = ellipticity
-        images["polarization"] = self._derive(tuple(quantities), lambda s: [find(s) for find in quantities.values()])
-        if settings.circular_light:
-            names = f"retardance ({settings.retardance_unit})", "slow axis (deg)", "transmittance"
-            images["birefringence"] = self._derive(names, lambda s: birefringence(s, settings.wavelength))
+        images = stokes_images(self.stokes, self.settings)
         if self.fit is not None:
-            names_of_maps = tuple(f"state {label}" for label in range(1, len(self.fit.states) + 1))
-            images["maps"] = Image(self.fit.maps.astype(np.float32, copy=False), names_of_maps)
+            names = tuple(f"state {label}" for label in range(1, len(self.fit.states) + 1))
+            images["maps"] = Image(self.fit.maps.astype(np.float32, copy=False), names)
         return images
 
     def region_sums(self) -> np.ndarray:
         """(R, 1 + K): the number of pixels in each region, and the sum of their Stokes vectors."""
         if self.fit is None:
             return np.zeros((0, 1 + len(self.stokes)))
-        sums = np.zeros((1 + len(self.fit.states), 1 + len(self.stokes)))
-        _add_by_label(np.ascontiguousarray(self.stokes).reshape(len(self.stokes), -1), self.fit.labels.ravel(), sums)
-        return sums[1:]
+        return region_sums(self.stokes, self.fit.labels, len(self.fit.states))
 
     def table(self) -> list[dict[str, Any]]:
         """The rows of states.csv."""
@@ -104,15 +95,36 @@ class Analysis:
         states = "" if self.fit is None else f", {len(self.fit.states)} states"
         return f"Analysis(Stokes image {self.stokes.shape}{states})"
 
-    def _derive(self, names: tuple[str, ...], quantities: Any) -> Image:
-        channels = np.empty((len(names), *self.stokes.shape[1:]), np.float32)
 
-        def fill(rows: slice) -> None:
-            for channel, values in zip(channels, quantities(self.stokes[:, rows]), strict=True):
-                channel[rows] = values
+def stokes_images(stokes: np.ndarray, settings: Settings) -> dict[str, Image]:
+    """A Stokes image and what is read off it, as float32 channels by file name."""
+    images = {"stokes": Image(stokes.astype(np.float32, copy=False), ("s0", "s1", "s2", "s3")[: len(stokes)])}
+    quantities = {"DoP": dop, "DoLP": dolp, "AoLP (deg)": aolp}
+    if len(stokes) == 4:
+        quantities["ellipticity (deg)"] = ellipticity
+    images["polarization"] = _derive(stokes, tuple(quantities), lambda s: [find(s) for find in quantities.values()])
+    if settings.circular_light:
+        names = f"retardance ({settings.retardance_unit})", "slow axis (deg)", "transmittance"
+        images["birefringence"] = _derive(stokes, names, lambda s: birefringence(s, settings.wavelength))
+    return images
 
-        parallel_map(fill, row_bands(channels.shape[1], channels.shape[2], _BAND_PIXELS))
-        return Image(channels, names)
+
+def region_sums(stokes: np.ndarray, labels: np.ndarray, n_states: int) -> np.ndarray:
+    """(R, 1 + K): the number of pixels with each label from 1, and the sum of their Stokes vectors."""
+    sums = np.zeros((1 + n_states, 1 + len(stokes)))
+    _add_by_label(np.ascontiguousarray(stokes).reshape(len(stokes), -1), labels.ravel(), sums)
+    return sums[1:]
+
+
+def _derive(stokes: np.ndarray, names: tuple[str, ...], quantities: Callable[[np.ndarray], Any]) -> Image:
+    channels = np.empty((len(names), *stokes.shape[1:]), np.float32)
+
+    def fill(rows: slice) -> None:
+        for channel, values in zip(channels, quantities(stokes[:, rows]), strict=True):
+            channel[rows] = values
+
+    parallel_map(fill, row_bands(stokes.shape[1], stokes.shape[2], _BAND_PIXELS))
+    return Image(channels, names)
 
 
 @kernel

@@ -14,7 +14,7 @@ from stokesbtd.plot.report import ReportData, report, save_png
 from stokesbtd.plot.style import LABEL_COLORS
 from stokesbtd.threads import parallel_map
 
-_METHOD_NAMES = {
+METHOD_NAMES = {
     "patches": "Recovered",
     "pinv": "Pseudo-inverse",
     "cone": "Cone least squares",
@@ -34,7 +34,7 @@ def draw_report(analysis: Analysis) -> Figure:
             pixel_size=analysis.origin.pixel_size,
             title=analysis.origin.name or "stokesbtd",
             notes=notes(analysis),
-            method=_METHOD_NAMES[settings.method],
+            method=METHOD_NAMES[settings.method],
             truth=analysis.truth,
             **of_fit,
         )

@@ -93,9 +93,9 @@ def notes(analysis: Analysis) -> list[str]:
     measured = [
         f"{frames}, {height} x {width} pixels, condition number {np.linalg.cond(settings.matrix):.3g}.",
         f"Noise{'' if settings.noise is None else ' (given)'}: {describe_noise(analysis.noise)}.",
-        _describe_corrections(settings),
+        describe_corrections(settings),
     ]
-    cautions = [_describe_misfit(analysis.order)]
+    cautions = [describe_misfit(analysis.order)]
     if count := np.count_nonzero(analysis.saturated):
         share = percent(count / analysis.saturated.size)
         cautions.append(f"{share} of the pixels are saturated (at {analysis.saturation_level:g}) and are estimates.")
@@ -113,7 +113,7 @@ def percent(share: float) -> str:
     return f"{np.format_float_positional(100 * share, 2, fractional=False, trim='-')}%"
 
 
-def _describe_corrections(settings: Settings) -> str:
+def describe_corrections(settings: Settings) -> str:
     applied = {
         f"gamma {settings.gamma:g}": settings.gamma != 1,
         "dark image" if np.ndim(settings.dark) else f"dark level {settings.dark:g}": np.any(settings.dark),
@@ -126,7 +126,7 @@ def _describe_corrections(settings: Settings) -> str:
     return f"Corrections: {', '.join(names)}." if names else ""
 
 
-def _describe_misfit(order: OrderCheck | None) -> str:
+def describe_misfit(order: OrderCheck | None) -> str:
     if order is None or order.residual < _INEXACT:
         return ""
     cause = "another order fits better" if order.better_order else "the matrix, gamma or alignment is inexact"

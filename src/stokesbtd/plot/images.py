@@ -42,7 +42,7 @@ def upper_limit(values: np.ndarray, percentile: float = 99.5) -> float:
 def intensity(ax: Axes, stokes: ArrayLike, limits: Limits | None = None, legend: bool = True) -> AxesImage:
     """The total intensity s0."""
     s0 = thin(stokes)[0]
-    image = show(ax, s0, "Intensity $s_0$", shades("gray"), limits or (0, upper_limit(s0)))
+    image = show(ax, s0, "Intensity s₀", shades("gray"), limits or (0, upper_limit(s0)))
     if legend:
         color_bar(ax, image)
     return image
@@ -52,7 +52,9 @@ def dop(ax: Axes, stokes: ArrayLike, limits: Limits | None = None, legend: bool 
     """The degree of polarization, which is the linear one for three parameters. Unphysical pixels are red."""
     s = thin(stokes)
     degree = quantities.dop(s)
-    limits = limits or (0, min(np.ceil(10 * upper_limit(degree)) / 10, 1))
+    if limits is None:
+        nearly_pure = np.mean(degree < 0.8) < 0.01 and upper_limit(degree) > 0.9  # as in most microscopes
+        limits = 0.8 * nearly_pure, min(np.ceil(10 * upper_limit(degree)) / 10, 1)
     physical = is_physical(s, 1e-5) | np.isnan(s[0])
     shown = np.where(physical, np.minimum(degree, limits[1]), 2 * limits[1])
     title = "Degree of polarization" if len(s) == 4 else "Degree of linear polarization"

@@ -64,9 +64,9 @@ def poincare(ax: Axes, states: ArrayLike, truth: ArrayLike | None = None) -> Non
         ax.fill(rings[0].real, rings[0].imag, facecolor="0.9", lw=0)
     for line in (*rings, *(np.array([-axis, axis]) for axis in view)):
         ax.plot(line.real, line.imag, color="0.65", lw=0.6)
-    for k, axis in enumerate(view, start=1):
+    for k, axis in enumerate(view):
         tip = axis + 0.12 * axis / abs(axis)
-        ax.text(tip.real, tip.imag, f"$s_{k}$", ha="center", va="center", fontsize=10)
+        ax.text(tip.real, tip.imag, f"s{'₁₂₃'[k]}", ha="center", va="center", fontsize=10)
     spots, feet = points @ view, points[:, :2] @ view[:2]
     for label, (spot, foot) in enumerate(zip(spots, feet, strict=True), start=1):
         ax.plot([0, foot.real, spot.real], [0, foot.imag, spot.imag], color=LABEL_COLORS[label], lw=0.8)
