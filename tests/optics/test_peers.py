@@ -41,7 +41,7 @@ def test_waveorder_gives_the_same_birefringence(n_frames, with_blank):
 
     def measure(largest_delay):  # below a quarter wave, where waveorder folds the retardance
         delay, axis, light = rng.uniform((0.05, 0, 500), (largest_delay, np.pi, 900), (20, 30, 3)).T
-        sample = theirs.stokes_after_adr(*map(torch.tensor, (delay, axis)), light, torch.tensor(1.0).double())
+        sample = theirs.stokes_after_adr(*map(torch.tensor, (delay, axis, light)), 1.0)
         return mix(matrix, np.array([np.asarray(s) for s in sample]))
 
     frames, blank = measure(1.1), measure(0.2)

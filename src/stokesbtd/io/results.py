@@ -32,7 +32,7 @@ def write_tiff(
     """
     metadata: dict[str, Any] = {"axes": "CYXS", "Labels": list(image.channel_names), "Info": info or "stokesbtd"}
     options: dict[str, Any] = {"photometric": "minisblack"}
-    ranges = [_display_range(channel) for channel in thin(image.data)]
+    ranges = [display_range(channel) for channel in thin(image.data)]
     if colors is not None:
         table = np.zeros((3, 256), np.uint16)
         table[:, : len(colors)] = np.round(255 * colors.T) * 257
@@ -63,7 +63,8 @@ def write_json(path: Path, record: dict[str, Any]) -> None:
     path.write_text(json.dumps(_plain(record), indent=2, allow_nan=False) + "\n", encoding="utf-8")
 
 
-def _display_range(channel: np.ndarray) -> tuple[float, float]:
+def display_range(channel: np.ndarray) -> tuple[float, float]:
+    """Limits for a viewer that a few extreme pixels do not set."""
     finite = channel[::3, ::3][np.isfinite(channel[::3, ::3])]
     low, high = np.percentile(finite, (0.1, 99.9)).tolist() if finite.size else (0, 1)
     return low, high if high > low else low + 1

@@ -86,21 +86,24 @@ def run_record(analysis: Analysis, files: list[str]) -> dict[str, Any]:
 
 def notes(analysis: Analysis) -> list[str]:
     """A few sentences on the measurement and the fit."""
-    settings, (height, width) = analysis.settings, analysis.stokes.shape[1:]
-    frames = f"{len(settings.matrix)} frames"
-    if settings.camera:
-        frames = f"Mosaic with the cell {','.join(map(str, settings.camera.cell))}"
-    measured = [
-        f"{frames}, {height} x {width} pixels, condition number {np.linalg.cond(settings.matrix):.3g}.",
-        f"Noise{'' if settings.noise is None else ' (given)'}: {describe_noise(analysis.noise)}.",
-        describe_corrections(settings),
-    ]
+    height, width = analysis.stokes.shape[1:]
+    measured = [f"{height} x {width} pixels.", describe_measurement(analysis.settings, analysis.noise)]
     cautions = [describe_misfit(analysis.order)]
     if count := np.count_nonzero(analysis.saturated):
         share = percent(count / analysis.saturated.size)
         cautions.append(f"{share} of the pixels are saturated (at {analysis.saturation_level:g}) and are estimates.")
     lines = measured, cautions, [] if analysis.fit is None else _describe_fit(analysis.fit), _scores(analysis)
     return [" ".join(filter(None, sentences)) for sentences in lines if any(sentences)]
+
+
+def describe_measurement(settings: Settings, noise: Noise) -> str:
+    frames = f"{len(settings.matrix)} frames"
+    if settings.camera:
+        frames = f"Mosaic with the cell {','.join(map(str, settings.camera.cell))}"
+    return (
+        f"{frames}, condition number {np.linalg.cond(settings.matrix):.3g}. "
+        f"Noise: {describe_noise(noise)}. {describe_corrections(settings)}"
+    ).strip()
 
 
 def describe_noise(noise: Noise) -> str:

@@ -36,6 +36,7 @@ class ReportData:
     maps: np.ndarray | None = None
     labels: np.ndarray | None = None
     history: Any = None
+    areas: np.ndarray | None = None  # (planes, R) of a series, shown in the place of `history`
     birefringence: bool = False
     wavelength: float | None = None
     pixel_size: float | None = None  # of `stokes`, in micrometres
@@ -154,7 +155,9 @@ def _summarize(page: _Page, data: ReportData, row: int, stokes: np.ndarray) -> N
         images.labels(ax, data.truth.labels, legend=False)
         ax.title.set_text("True regions")
     states.poincare(page.axes(row, 2), np.asarray(data.states), data.truth and data.truth.states)
-    if data.history is not None:
+    if data.areas is not None:
+        states.areas(page.axes(row, 3, indent=0.45), data.areas)
+    elif data.history is not None:
         states.convergence(page.axes(row, 3, indent=0.45), data.history)
 
 

@@ -91,9 +91,23 @@ def convergence(ax: Axes, history: ArrayLike) -> None:
     else:
         ax.locator_params(axis="y", nbins=4)
         ax.ticklabel_format(axis="y", useOffset=False)
+    _finish_chart(ax, "Cost over final cost", "Iteration")
+
+
+def areas(ax: Axes, counts: ArrayLike) -> None:
+    """Each state's share of each plane of a series, from (planes, R) pixel counts."""
+    pixels = np.asarray(counts, float)
+    shares = 100 * pixels / np.maximum(pixels.sum(axis=1, keepdims=True), 1)
+    edges = np.arange(len(shares) + 1) - 0.5
+    ax.stackplot(edges, np.vstack([shares, shares[-1:]]).T, colors=list(LABEL_COLORS[1:]), step="post", lw=0)
+    ax.set(xlim=(edges[0], edges[-1]), ylim=(0, 100))
+    _finish_chart(ax, "Share of the area (%)", "Plane")
+
+
+def _finish_chart(ax: Axes, title: str, counted: str) -> None:
     ax.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
-    ax.set_xlabel("Iteration", fontsize=SMALL + 1, labelpad=2)
-    ax.set_title("Cost over final cost", fontsize=10, y=1, pad=4)
+    ax.set_xlabel(counted, fontsize=SMALL + 1, labelpad=2)
+    ax.set_title(title, fontsize=10, y=1, pad=4)
     ax.tick_params(labelsize=SMALL, length=2, pad=2)
     ax.spines[["top", "right"]].set_visible(False)
 
