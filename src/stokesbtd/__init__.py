@@ -15,6 +15,11 @@ _MODULES = {
     "simulate": "simulate",
 }
 _NAMES = {
+    "Decomposition": "btd.model",
+    "check_identifiability": "btd.identifiability",
+    "decompose": "btd.decompose",
+    "identifiability": "btd.identifiability",
+    "load": "btd.storage",
     "InputError": "errors",
     "Noise": "recovery.noise",
     "analyze": "pipeline.plane",
@@ -34,6 +39,7 @@ _NAMES = {
     "read": "io.stack",
     "read_calibration": "io.calibration",
     "read_instrument": "io.instrument_file",
+    "run_series": "pipeline.series.api",
     "use_threads": "threads",
 }
 __all__ = sorted(_MODULES | _NAMES)

@@ -61,3 +61,8 @@ def random_pure_states(count: int, size: int, rng: np.random.Generator) -> np.nd
     """
     directions = rng.standard_normal((count, size - 1))
     return np.c_[np.ones(count), directions / np.linalg.norm(directions, axis=1, keepdims=True)]
+
+
+def as_states(points: np.ndarray) -> np.ndarray:
+    """Points in or near the Poincare ball as physical states with s0 = 1."""
+    return np.c_[np.ones(len(points)), points / np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1)]

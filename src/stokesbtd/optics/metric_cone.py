@@ -41,6 +41,12 @@ class MetricCone:
         """Overwrite a C-ordered float64 (K, N) array with its projection."""
         _project(points, self._to_axes, self._from_axes, self._weights)
 
+    def descend(self, points: np.ndarray, coupling: np.ndarray, pulls: np.ndarray, sweeps: int) -> np.ndarray:
+        """Coordinate descent on (N, K) points: each in turn goes to the projection of itself + pull - coupling points."""
+        points = np.array(points, np.float64, order="C")
+        _descend(points, coupling, pulls, sweeps, self._to_axes, self._from_axes, self._weights)
+        return points
+
 
 def project_in_metric(points: np.ndarray, metric: np.ndarray) -> np.ndarray:
     """Project (K, N) points onto the cone in a (K, K) metric, or in one of (N, K, K) metrics each."""
@@ -86,6 +92,29 @@ def _project(points: np.ndarray, to_axes: np.ndarray, from_axes: np.ndarray, wei
                     total += from_axes[which, k, i] * x[i, j]
                 points[k, outside[j]] = total
             points[0, outside[j]] = np.sqrt(_polarized(points, outside[j]))
+
+
+@kernel
+def _descend(
+    points: np.ndarray,
+    coupling: np.ndarray,
+    pulls: np.ndarray,
+    sweeps: int,
+    to_axes: np.ndarray,
+    from_axes: np.ndarray,
+    weights: np.ndarray,
+) -> None:
+    count, size = points.shape
+    moved = np.empty((size, 1))
+    for _ in range(sweeps):
+        for n in range(count):
+            for k in range(size):
+                moved[k, 0] = points[n, k] + pulls[n, k]
+                for other in range(count):
+                    moved[k, 0] -= coupling[n, other] * points[other, k]
+            _project(moved, to_axes, from_axes, weights)
+            for k in range(size):
+                points[n, k] = moved[k, 0]
 
 
 @kernel

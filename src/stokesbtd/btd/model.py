@@ -1,0 +1,91 @@
+"""The result of `decompose`."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from os import PathLike
+
+import numpy as np
+
+from stokesbtd.btd.factors import Factors
+from stokesbtd.recovery.noise import Noise
+from stokesbtd.threads import parallel_map, row_bands, serial_blas
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Decomposition:
+    """A fitted Stokes-BTD model: the sum over r of maps[r] times states[r]. Images are formed on first use."""
+
+    factors: Factors  # A', B' and S' of equation (4): maps[r] = a[blocks[r]].T @ b[blocks[r]]
+    history: np.ndarray  # the lowest cost so far, after each iteration
+    converged: bool
+    residual: float  # |frames - model| / |frames| over the valid samples
+    residual_over_noise: float | None  # root mean squares; near 1 when the model explains all but the noise
+    noise: Noise | None
+    objective: str
+    solver: str
+    scene: str | None  # "regions" or "mixture"; None under the paper's objective
+    chosen: tuple[str, ...]  # the settings that the data decided
+    region_labels: np.ndarray | None = field(default=None)  # None where the largest map gives the label
+    empty: np.ndarray | None = field(default=None)  # (H, W), true where a pixel has no valid sample
+
+    @property
+    def states(self) -> np.ndarray:
+        """(R, K) with s0 = 1: the one with the most light first, or in the order in which they were given."""
+        return self.factors.s
+
+    @property
+    def ranks(self) -> tuple[int, ...]:
+        return self.factors.ranks
+
+    @property
+    def n_iter(self) -> int:
+        return len(self.history)
+
+    @cached_property
+    def maps(self) -> np.ndarray:
+        """(R, H, W), not negative, in units of s0."""
+        return self._image(None)
+
+    @cached_property
+    def stokes(self) -> np.ndarray:
+        """(K, H, W), the model's low-rank Stokes image."""
+        return self._image(self.states.T.astype(self.factors.a.dtype))
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """(H, W), 1..R; 0 where there is no data."""
+        if self.region_labels is not None:
+            return self.region_labels
+        labels = np.empty(self.maps.shape[1:], np.uint8)
+
+        def label(rows: slice) -> None:
+            labels[rows] = self.maps[:, rows].argmax(axis=0) + 1
+
+        parallel_map(label, row_bands(*labels.shape))
+        if self.empty is not None:
+            labels[self.empty] = 0
+        return labels
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a versioned .npz archive, whole or not at all. `stokesbtd.load` reads it."""
+        from stokesbtd.btd.storage import save
+
+        save(self, path)
+
+    def __repr__(self) -> str:
+        return (
+            f"Decomposition({len(self.ranks)} states, ranks {self.ranks}, residual {self.residual:.3g}, "
+            f"{'converged' if self.converged else 'stopped'} after {self.n_iter} iterations)"
+        )
+
+    def _image(self, mixing: np.ndarray | None) -> np.ndarray:
+        shape = self.factors.a.shape[1], self.factors.b.shape[1]
+        image = np.empty((len(self.ranks if mixing is None else mixing), *shape), np.float32)
+
+        def fill(rows: slice) -> None:
+            maps = self.factors.maps(rows)
+            image[:, rows] = maps if mixing is None else np.tensordot(mixing, maps, 1)
+
+        with serial_blas():
+            parallel_map(fill, row_bands(*shape))
+        return image

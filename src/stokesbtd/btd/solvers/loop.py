@@ -1,0 +1,68 @@
+"""The outer loop (6)-(8) that every solver shares: it extrapolates, records, stops and keeps the best model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from stokesbtd.btd.factors import Factors
+from stokesbtd.btd.passes import Step
+from stokesbtd.btd.problem import Block, Problem
+from stokesbtd.btd.solvers.admm import Admm
+from stokesbtd.btd.solvers.bpg import Bpg
+from stokesbtd.btd.solvers.hals import Hals
+from stokesbtd.btd.solvers.momentum import Momentum
+
+_WINDOW = 10  # iterations over which progress is judged
+_TIDY_EVERY = 8
+
+
+class Solver(Protocol):
+    extrapolates: bool
+
+    def prepare(self, block: Block) -> Step:
+        """A step that returns a new feasible array, nearer to the block's optimum than the one it is given."""
+
+
+SOLVERS: dict[str, Callable[[], Solver]] = {"hals": Hals, "admm": Admm, "bpg": Bpg}
+
+
+@dataclass(frozen=True)
+class Solution:
+    factors: Factors
+    costs: list[float]  # the lowest so far, after each iteration, in the model's units
+    converged: bool
+
+
+def solve(
+    problem: Problem,
+    start: Factors,
+    solver: Solver,
+    max_iter: int,
+    tol: float,
+    rng: np.random.Generator,
+    should_stop: Callable[[int, float], bool] | None = None,
+) -> Solution:
+    """Stop once the cost falls by less than `tol` of itself an iteration, or when `should_stop` returns True."""
+    factors = best = start
+    momentum = Momentum(solver.prepare) if solver.extrapolates else None
+    rounding = (4 * np.finfo(start.a.dtype).eps) ** 2 * problem.target.energy
+    costs: list[float] = []
+    lowest = np.inf
+    for iteration in range(1, max_iter + 1):
+        factors, cost = problem.iterate(factors, (momentum or solver).prepare)
+        if cost < lowest:
+            lowest, best = cost, factors
+        costs.append(lowest)
+        stalled = iteration > _WINDOW and costs[-1 - _WINDOW] - lowest < tol * _WINDOW * lowest
+        converged = stalled or (tol > 0 and lowest <= rounding)
+        if (should_stop is not None and should_stop(iteration, lowest)) or converged:
+            return Solution(best, costs, bool(converged))
+        if momentum:
+            factors = momentum.judge(factors, cost)
+        if iteration % _TIDY_EVERY == 0:
+            factors = factors.copy()
+            if factors.tidy(rng) and momentum:
+                momentum.forget()
+    return Solution(best, costs, False)

@@ -1,0 +1,100 @@
+"""The file format of a saved model: a NumPy .npz archive of plain arrays and one JSON text, with no pickle."""
+
+import json
+import math
+import os
+import zipfile
+import zlib
+from dataclasses import asdict
+from pathlib import Path
+from uuid import uuid4
+
+import numpy as np
+
+from stokesbtd import limits
+from stokesbtd.btd.factors import Factors
+from stokesbtd.btd.model import Decomposition
+from stokesbtd.errors import InputError
+from stokesbtd.optics.cone import is_physical
+from stokesbtd.recovery.noise import Noise
+
+FORMAT, VERSION = "stokesbtd-model", 1
+_FACTS = ("converged", "residual", "residual_over_noise", "objective", "solver", "scene")
+_IMAGES = ("region_labels", "empty")
+
+
+def save(fit: Decomposition, path: str | os.PathLike[str]) -> None:
+    facts = {name: getattr(fit, name) for name in (*_FACTS, "ranks", "chosen")}
+    facts |= {"format": FORMAT, "version": VERSION, "noise": fit.noise and asdict(fit.noise)}
+    arrays = {"facts": json.dumps(facts), "A": fit.factors.a.T, "B": fit.factors.b.T, "S": fit.states.T}
+    arrays |= {name: getattr(fit, name) for name in ("history", *_IMAGES) if getattr(fit, name) is not None}
+    draft = Path(path).with_name(f".{uuid4().hex}.partial")
+    try:
+        with zipfile.ZipFile(draft, "x", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+            for name, array in arrays.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.save(member, array, allow_pickle=False)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def load(path: str | os.PathLike[str]) -> Decomposition:
+    """Read a model that `Decomposition.save` wrote."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            arrays = {name.removesuffix(".npy"): _read(archive, name) for name in archive.namelist()}
+        facts = json.loads(str(arrays["facts"]))
+        if facts["format"] == FORMAT and facts["version"] > VERSION:
+            raise InputError(
+                f"{path} has format version {facts['version']}, and this stokesbtd reads up to {VERSION}; upgrade it."
+            )
+        a, b, s = (np.ascontiguousarray(arrays[name].T) for name in "ABS")
+        fit = Decomposition(
+            Factors(a, b, s, tuple(facts["ranks"])),
+            arrays["history"],
+            noise=facts["noise"] and Noise(**facts["noise"]),
+            chosen=tuple(facts["chosen"]),
+            **{name: facts[name] for name in _FACTS},
+            **{name: arrays.get(name) for name in _IMAGES},
+        )
+        if facts["format"] != FORMAT or not _is_sound(fit):
+            raise ValueError("its parts do not fit together")
+    except InputError:
+        raise
+    except (
+        OSError,
+        ValueError,
+        LookupError,
+        TypeError,
+        EOFError,
+        RuntimeError,
+        zipfile.BadZipFile,
+        zlib.error,
+    ) as error:
+        raise InputError(f"Cannot read {path} as a saved model ({error}); pass a whole model.npz.") from error
+    limits.check_size(1, a.shape[1], b.shape[1], str(path))
+    return fit
+
+
+def _read(archive: zipfile.ZipFile, name: str) -> np.ndarray:
+    with archive.open(name) as member:
+        np.lib.format.read_magic(member)
+        shape, _, dtype = np.lib.format.read_array_header_1_0(member)
+        if math.prod(shape) * dtype.itemsize + member.tell() != archive.getinfo(name).file_size:
+            raise ValueError(f"{name} is not as long as its header says")
+        if math.prod(shape) > limits.MAX_PIXELS:
+            raise ValueError(f"{name} is above the limit of {limits.MAX_PIXELS:,} values")
+        member.seek(0)
+        return np.lib.format.read_array(member, allow_pickle=False)
+
+
+def _is_sound(fit: Decomposition) -> bool:
+    a, b, states = fit.factors.a, fit.factors.b, fit.states
+    return bool(
+        len(a) == len(b) == sum(fit.ranks)
+        and len(states) == len(fit.ranks) <= limits.MAX_STATES
+        and all(np.isfinite(factor).all() and factor.min() >= 0 for factor in (a, b))
+        and is_physical(states.T).all()
+        and all(image is None or image.shape == (a.shape[1], b.shape[1]) for image in (fit.region_labels, fit.empty))
+    )
