@@ -110,6 +110,14 @@ def test_a_missing_file_spoils_only_its_plane(kind, tmp_path):
         dataset.read(last)
 
 
+def test_a_damaged_stack_file_spoils_only_its_position(tmp_path):
+    SERIES["micro-manager stack"](tmp_path)
+    (tmp_path / "acq_MMStack_Pos0.ome.tif").write_bytes(b"II*")
+    np.testing.assert_array_equal(sb.read(tmp_path, position="Pos1", time=2, z=1), DATA[1, 2, 1])
+    with pytest.raises(sb.InputError, match="not stored"):
+        sb.read(tmp_path, position=0, time=2, z=1)
+
+
 def test_ome_tiff_over_several_files(tmp_path):
     planes = DATA[0, :2, 0]
     data = "".join(

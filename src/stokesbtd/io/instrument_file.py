@@ -132,7 +132,7 @@ def _by_content(path: Path, rows: list[_Row]) -> list[int]:
     """The columns of numbers, without one that only counts the rows."""
     if _named_columns([row.cells[0] for row in rows]):
         raise InputError(
-            f"The rows of {path} are named like Stokes parameters; give one row a frame, under a header s0, s1, s2[, s3]."
+            f"The rows of {path} are named like Stokes parameters; give one row a frame, under a header s0, s1, s2."
         )
     columns = Counter(tuple(row.numeric) for row in rows).most_common(1)[0][0]
     for row in rows:

@@ -3,12 +3,14 @@
 import json
 import math
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tifffile
 
+from stokesbtd.errors import InputError
 from stokesbtd.io.container import Container, Spacing, check_extent, micrometres, read_text, reading, seconds
 from stokesbtd.io.file_set import FileSet
 from stokesbtd.io.tiff_pages import ABSENT, TiffPages, open_file
@@ -21,45 +23,50 @@ _COUNTS = {"T": "Frames", "Z": "Slices", "C": "Channels"}
 
 
 def open_stack(path: Path) -> list[Container]:
-    """Every position of the acquisition that an `_MMStack` file belongs to, through the index maps of its files."""
+    """Every position of the acquisition that an `_MMStack` file belongs to, through the index maps of its files.
+
+    Frames in a file that is missing or damaged are errors when they are read. A file on its own is its own positions.
+    """
     prefix, mark, _ = path.name.rpartition("_MMStack")
     siblings = [file for file in path.parent.iterdir() if file.name.startswith(prefix + mark) and file.suffix == ".tif"]
-    paths = tuple(sorted(siblings) if mark else ()) or (path,)
-    maps = []
-    for number, file in enumerate(paths):
-        with reading(file), file.open("rb") as handle, open_file(file) as tiff:
-            metadata = tifffile.read_micromanager_metadata(handle, {"Summary", "IndexMap"})
-            summary, entries = metadata["Summary"], metadata["IndexMap"].astype(np.int64)
-            maps.append(np.c_[entries, np.full(len(entries), number)][entries[:, 4] > 0])
-            page = tiff.pages.first
-            size, dtype, samples = page.shape, np.dtype(page.dtype), page.samplesperpixel
-            pixel_size = page.tags.valueof("MicroManagerMetadata", {}).get("PixelSizeUm")
-    channel, z, time, position, offset, file_number = np.concatenate(maps).T
-    containers: list[Container] = []
-    with reading(path):
+    paths = tuple(sorted({path, *siblings})) if mark else (path,)
+    with open_file(path) as tiff:
+        summary, page = (tiff.micromanager_metadata or {})["Summary"], tiff.pages.first
+        spacing = _spacing(summary, page.tags.valueof("MicroManagerMetadata", {}).get("PixelSizeUm"))
+        channel, z, time, position, offset, file = np.concatenate([_index_map(*one) for one in enumerate(paths)]).T
         found = {"T": time, "Z": z, "C": channel}
         grid = tuple(max(int(found[axis].max()) + 1, int(summary.get(key, 1))) for axis, key in _COUNTS.items())
-        check_extent(path, math.prod(grid) * len(np.unique(position)))
-        for index in np.unique(position):
+        declared = int(summary.get("Positions", 1)) if len(paths) > 1 else 0
+        check_extent(path, math.prod(grid) * max(declared, len(np.unique(position))))
+        containers: list[Container] = []
+        for index in np.union1d(position, np.arange(declared)):
             here = position == index
             pages = np.full((*grid, 2), ABSENT)
-            pages[time[here], z[here], channel[here]] = np.c_[file_number[here], offset[here]]
-            first = paths[file_number[here][0]]
+            pages[time[here], z[here], channel[here]] = np.c_[file[here], offset[here]]
+            names = [paths[number].name.rpartition("_MMStack")[2].partition(".ome")[0] for number in set(file[here])]
             containers.append(
                 TiffPages(
-                    path=first,
-                    axes="TZCYXS"[: 3 + len(size)],
-                    shape=grid + size,
-                    dtype=dtype,
+                    path=path,
+                    axes="TZCYXS"[: 3 + page.ndim],
+                    shape=grid + page.shape,
+                    dtype=np.dtype(page.dtype),
                     paths=paths,
                     pages=pages.reshape(-1, 2),
-                    samples=samples,
+                    samples=page.samplesperpixel,
                     channel_names=tuple(map(str, summary.get("ChNames", ()))),
-                    spacing=_spacing(summary, pixel_size),
-                    position=first.name.rpartition("_MMStack")[2].partition(".ome")[0].strip("_"),
+                    spacing=spacing,
+                    position=min(names, default="").strip("_") if mark else "",
                 )
             )
     return containers
+
+
+def _index_map(number: int, path: Path) -> np.ndarray:
+    """Rows of channel, z, time, position, offset and the file's number; none if the file is damaged."""
+    with suppress(InputError), reading(path), path.open("rb") as file:
+        entries = tifffile.read_micromanager_metadata(file, {"IndexMap"})["IndexMap"].astype(np.int64)
+        return np.c_[entries, np.full(len(entries), number)][entries[:, 4] > 0]
+    return np.empty((0, 6), np.int64)
 
 
 def parse_frame_name(path: Path) -> dict[str, str] | None:

@@ -14,7 +14,7 @@ from stokesbtd import limits
 from stokesbtd.errors import InputError
 from stokesbtd.io.container import Container, Spacing, damaged, micrometres, read_json, reading, seconds
 
-UNFINISHED = "UNFINISHED"  # a folder that a store holds until every tile has been written
+UNFINISHED = ".unfinished"  # ends the name of a store until every tile has been written
 
 
 def require_large(*modules: str) -> None:
@@ -83,8 +83,6 @@ class ZarrArray(Container):
 def open_zarr(path: Path) -> list[Container]:
     """One container for each position; those of a plate are named row/column/field."""
     require_large("zarr")
-    if (path / UNFINISHED).exists():
-        raise InputError(f"{path} is the output of a run that has not finished; repeat its command to resume it.")
     with reading(path):
         attributes = _attributes(path)
         if "multiscales" in attributes:

@@ -12,7 +12,7 @@ from stokesbtd.io import micromanager
 from stokesbtd.io.container import Container, reading
 from stokesbtd.io.file_set import FileSet
 from stokesbtd.io.formats import SUFFIXES, open_file
-from stokesbtd.io.ome_zarr import is_zarr, open_zarr
+from stokesbtd.io.ome_zarr import UNFINISHED, is_zarr, open_zarr
 from stokesbtd.io.order import name_pattern, natural_key
 from stokesbtd.io.samples import as_grey, looks_grey
 from stokesbtd.io.tiff_pages import TiffPages
@@ -41,11 +41,13 @@ def open_source(source: Source, n_frames: int | None) -> Opened:
 
 
 def _open_folder(folder: Path, n_frames: int | None) -> Opened:
+    if folder.suffix == UNFINISHED:
+        raise InputError(f"{folder} is the output of a run that has not finished; repeat its command to resume it.")
     if is_zarr(folder):
         return Opened(open_zarr(folder))
     if images := _images_in(folder):
         return _open_files(images, n_frames, None)
-    if positions := [inner for inner in _entries(folder) if inner.is_dir() and _images_in(inner)]:
+    if positions := [inner for inner in _entries(folder) if _is_position(inner)]:
         return _open_positions(positions, n_frames)
     raise InputError(f"{folder} holds no TIFF, PNG, BMP or .npy file; name the folder that has the frames.")
 
@@ -58,6 +60,11 @@ def _entries(folder: Path) -> list[Path]:
 
 def _images_in(folder: Path) -> list[Path]:
     return [path for path in _entries(folder) if path.suffix.lower() in SUFFIXES and not path.is_dir()]
+
+
+def _is_position(path: Path) -> bool:
+    """Results that were written beside the input are not more input."""
+    return path.is_dir() and path.suffix != UNFINISHED and not (path / "run.json").exists() and bool(_images_in(path))
 
 
 def _open_positions(paths: list[Path], n_frames: int | None) -> Opened:

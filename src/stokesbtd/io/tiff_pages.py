@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 import struct
 import threading
 from collections.abc import Iterable, Iterator, Sequence
@@ -21,6 +22,7 @@ from stokesbtd.io.raw import RawArray
 from stokesbtd.threads import parallel_map
 
 ABSENT = -1
+_ABSENT_PAGES = re.compile("OME series (failed to read|is missing)")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,8 +51,8 @@ class TiffPages(Container):
         file, offset = map(int, self.pages[index])
         if file == ABSENT:
             raise InputError(
-                f"{self.path} declares frame {index}, which is not stored; "
-                "restore the missing file, or pick the planes that were acquired."
+                f"{self.path} declares a frame that is not stored; "
+                "restore the file that is missing or damaged, or pick the planes that were acquired."
             )
         path = self.paths[file]
         with open_file(path) as tiff:
@@ -106,7 +108,8 @@ class _Complaints(logging.Filter):
 
     def filter(self, record: logging.LogRecord) -> bool:
         errors = getattr(self.local, "errors", None)
-        if errors is not None and record.levelno >= logging.ERROR:
+        is_about_absent_pages = _ABSENT_PAGES.search(record.getMessage())  # which spoil only their own planes
+        if errors is not None and record.levelno >= logging.ERROR and not is_about_absent_pages:
             errors.append(record.getMessage().rpartition("> ")[2])
         return errors is None
 

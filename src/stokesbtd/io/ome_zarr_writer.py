@@ -1,0 +1,148 @@
+"""Writing OME-Zarr 0.4 and 0.5: pyramids of TCZYX arrays, label images and plates."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+from zarr.codecs import Crc32cCodec, ZstdCodec
+
+from stokesbtd.io.container import Spacing
+
+_ZSTD_LEVEL = 1
+
+
+@dataclass(frozen=True)
+class Pyramid:
+    """The geometry that an image and its label images share. Each level halves the one before, rounding up."""
+
+    planes: tuple[int, int]  # times and z
+    size: tuple[int, int]
+    chunks: tuple[int, ...]  # side of a chunk at each level
+    spacing: Spacing
+    origin: tuple[int, int] = (0, 0)  # of the first pixel in the source
+
+    def size_at(self, level: int) -> tuple[int, int]:
+        return -(-self.size[0] // 2**level), -(-self.size[1] // 2**level)
+
+
+@dataclass(frozen=True)
+class Channel:
+    name: str
+    low: float
+    high: float
+    color: Sequence[float] = (1, 1, 1)
+
+
+def create_levels(path: Path, pyramid: Pyramid, n_channels: int, dtype: type, version: str) -> None:
+    """Empty arrays. What is never written reads as NaN, or as label 0, and every chunk carries a checksum."""
+    codecs: dict[str, Any]
+    if version == "0.5":
+        codecs = {"compressors": (ZstdCodec(level=_ZSTD_LEVEL), Crc32cCodec()), "dimension_names": tuple("tczyx")}
+    else:
+        codecs = {
+            "compressors": {"id": "zstd", "level": _ZSTD_LEVEL, "checksum": True},
+            "chunk_key_encoding": {"name": "v2", "separator": "/"},
+        }
+    for level, side in enumerate(pyramid.chunks):
+        height, width = pyramid.size_at(level)
+        zarr.create_array(
+            path / str(level),
+            shape=(pyramid.planes[0], n_channels, pyramid.planes[1], height, width),
+            chunks=(1, 1, 1, min(side, height), min(side, width)),
+            dtype=dtype,
+            fill_value=np.nan if np.dtype(dtype).kind == "f" else 0,
+            zarr_format=3 if version == "0.5" else 2,
+            overwrite=True,
+            **codecs,
+        )
+
+
+def open_level(path: Path, level: int, mode: Any = "r") -> Any:
+    # Empty chunks are written too: the search for them costs more than they do.
+    return zarr.open_array(path / str(level), mode=mode).with_config({"write_empty_chunks": True})
+
+
+def describe_image(
+    path: Path, name: str, pyramid: Pyramid, channels: Sequence[Channel], labels: dict[str, np.ndarray], version: str
+) -> None:
+    """The metadata that makes the arrays at `path` an image. `labels` has the RGB colours of labels 1, 2 ..."""
+    _write_group(path / "labels", {"labels": list(labels)}, version)
+    for label, colors in labels.items():
+        rgba = np.c_[np.round(255 * colors), np.full(len(colors), 255)].astype(int).tolist()
+        described = {
+            "colors": [{"label-value": value, "rgba": color} for value, color in enumerate(rgba, 1)],
+            "source": {"image": "../../"},
+        }
+        attributes = {"multiscales": [_multiscale(label, pyramid, "nearest")], "image-label": described}
+        _write_group(path / "labels" / label, attributes, version)
+    shown = [
+        {
+            "label": channel.name,
+            "color": bytes(round(255 * part) for part in channel.color).hex().upper(),
+            "active": index == 0,
+            "window": {"min": channel.low, "max": channel.high, "start": channel.low, "end": channel.high},
+        }
+        for index, channel in enumerate(channels)
+    ]
+    omero = {"id": 0, "name": name, "channels": shown}
+    _write_group(path, {"multiscales": [_multiscale(name, pyramid, "mean")], "omero": omero}, version)
+
+
+def describe_plate(path: Path, name: str, fields: Sequence[str], version: str) -> None:
+    """The metadata of a plate whose images are at row/column/field."""
+    wells: dict[tuple[str, ...], list[str]] = {}
+    for row, column, field in (one.split("/") for one in fields):
+        wells.setdefault((row, column), []).append(field)
+    rows, columns = (sorted({well[axis] for well in wells}, key=lambda text: (len(text), text)) for axis in (0, 1))
+    for row in rows:
+        zarr.open_group(path / row, mode="a", zarr_format=3 if version == "0.5" else 2)
+    for well, images in wells.items():
+        _write_group(path.joinpath(*well), {"well": {"images": [{"path": image} for image in images]}}, version)
+    plate = {
+        "version": version,
+        "name": name,
+        "rows": [{"name": row} for row in rows],
+        "columns": [{"name": column} for column in columns],
+        "wells": [
+            {"path": f"{row}/{column}", "rowIndex": rows.index(row), "columnIndex": columns.index(column)}
+            for row, column in wells
+        ],
+        "field_count": max(map(len, wells.values())),
+    }
+    _write_group(path, {"plate": plate}, version)
+
+
+def _multiscale(name: str, pyramid: Pyramid, kind: str) -> dict[str, Any]:
+    spacing = pyramid.spacing
+    axes = [
+        {"name": axis, "type": role} | ({"unit": unit} if step else {})
+        for axis, role, unit, step in (
+            ("t", "time", "second", spacing.time),
+            ("c", "channel", "", None),
+            ("z", "space", "micrometer", spacing.z),
+            ("y", "space", "micrometer", spacing.pixel),
+            ("x", "space", "micrometer", spacing.pixel),
+        )
+    ]
+    pixel = spacing.pixel or 1.0
+    datasets = []
+    for level in range(len(pyramid.chunks)):
+        centre = (2**level - 1) / 2  # of a coarse pixel, among the fine ones
+        scale = [spacing.time or 1.0, 1.0, spacing.z or 1.0, pixel * 2**level, pixel * 2**level]
+        shift = [0.0, 0.0, 0.0, *(pixel * (start + centre) for start in pyramid.origin)]
+        transforms = [{"type": "scale", "scale": scale}, {"type": "translation", "translation": shift}]
+        datasets.append({"path": str(level), "coordinateTransformations": transforms})
+    return {"name": name, "type": kind, "axes": axes, "datasets": datasets}
+
+
+def _write_group(path: Path, attributes: dict[str, Any], version: str) -> None:
+    if version == "0.5":
+        attributes = {"ome": {"version": version, **attributes}}
+    else:  # each part states the version
+        for part in (*attributes.get("multiscales", ()), *attributes.values()):
+            if isinstance(part, dict):
+                part["version"] = version
+    zarr.open_group(path, mode="a", zarr_format=3 if version == "0.5" else 2).update_attributes(attributes)

@@ -1,0 +1,63 @@
+"""The record of finished work. Zarr cannot tell a chunk that was never written from an empty one, so this does."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+from uuid import uuid4
+
+from stokesbtd.io.container import read_json, reading
+
+JOURNAL = "progress"  # a folder inside the store, removed when every tile is done
+
+
+@contextmanager
+def write_whole(path: Path) -> Iterator[IO[bytes]]:
+    """A file that appears complete or not at all, even when two workers write it at once."""
+    draft = path.with_suffix(f".{uuid4().hex}.partial")
+    with draft.open("wb") as file:
+        yield file
+    draft.replace(path)
+
+
+class Journal:
+    """The plan of a run, and a line for each tile that has passed a step. Only the driver writes to it."""
+
+    def __init__(self, store: Path) -> None:
+        self.folder = store / JOURNAL
+        self.log = self.folder / "tiles.jsonl"
+        self.plan: dict[str, Any] | None = None
+        self.steps: dict[str, dict[int, Any]] = {"fit": {}, "blend": {}, "unreadable": {}}
+        self.intact = 0  # bytes of the log, without a last line that a kill or a full disk cut short
+        if (self.folder / "plan.json").is_file():
+            self.plan = read_json(self.folder / "plan.json")
+        if self.plan and self.log.is_file():
+            with reading(self.log), self.log.open("rb") as lines:
+                for line in lines:
+                    if line.endswith(b"\n"):
+                        step, number, result = json.loads(line)
+                        self.steps[step][number] = result
+                        self.intact += len(line)
+
+    def save_plan(self, plan: dict[str, Any]) -> None:
+        if self.plan is None:
+            self.log.unlink(missing_ok=True)
+        text = json.dumps(plan)
+        with write_whole(self.folder / "plan.json") as file:
+            file.write(text.encode())
+        self.plan = json.loads(text)
+
+    def record(self, step: str, number: int, result: Any) -> None:
+        line = json.dumps([step, number, result]).encode() + b"\n"
+        with self.log.open("ab") as file:
+            file.truncate(self.intact)
+            file.write(line)
+        self.intact += len(line)
+        self.steps[step][number] = json.loads(line)[2]  # as a resumed run would see it
+
+    @property
+    def failures(self) -> dict[int, str]:
+        return {
+            number: why for number, why in sorted(self.steps["unreadable"].items()) if number not in self.steps["fit"]
+        }
