@@ -7,10 +7,12 @@ from numpy.typing import ArrayLike
 
 from stokesbtd.errors import InputError
 from stokesbtd.measurement import Measurement, Saturation, check_measurement
+from stokesbtd.optics.cone import project_in_place
 from stokesbtd.optics.instruments import Mosaic
 from stokesbtd.recovery.mosaic import RawMosaic, check_mosaic
-from stokesbtd.recovery.noise import Noise, resolve_noise
-from stokesbtd.recovery.pixelwise import least_squares
+from stokesbtd.recovery.noise import Noise, given_noise, resolve_noise
+from stokesbtd.recovery.patches import denoise
+from stokesbtd.recovery.pixelwise import invert, least_squares
 
 Method = Literal["patches", "pinv", "cone"]
 
@@ -46,14 +48,23 @@ def recover_checked(source: Measurement | RawMosaic, method: str, noise: Noise |
     """`recover` for input that has been checked."""
     if method not in get_args(Method):
         raise InputError(f"method is {method!r}; choose 'patches', 'pinv' or 'cone'.")
+    if method != "patches":
+        if noise is not None:
+            given_noise(noise)
+        if isinstance(source, RawMosaic):
+            return invert(source.frames(), source.instrument, in_cone=method == "cone")
+        return least_squares(source, in_cone=method == "cone")
     if isinstance(source, RawMosaic):
-        source = source.measurement()
-    return least_squares(source, in_cone=method != "pinv")
+        stokes = invert(source.frames(source.noise(noise)), source.instrument)
+    else:
+        stokes = denoise(least_squares(source), source, resolve_noise(source, noise))
+    project_in_place(stokes.reshape(len(stokes), -1))
+    return stokes
 
 
 def _check(
     intensities: ArrayLike, instrument: ArrayLike, mask: ArrayLike | None, saturation: Saturation
 ) -> Measurement | RawMosaic:
-    if isinstance(instrument, Mosaic) and np.shape(intensities)[:-2] in ((), (1,)):
+    if isinstance(instrument, Mosaic) and getattr(intensities, "shape", ())[:-2] != (4,):
         return check_mosaic(intensities, instrument, mask, saturation)
     return check_measurement(intensities, instrument, mask, saturation)

@@ -10,24 +10,33 @@ from stokesbtd.compiled import kernel
 from stokesbtd.measurement import Measurement
 from stokesbtd.optics.cone import is_physical
 from stokesbtd.optics.metric_cone import project_in_metric
+from stokesbtd.recovery.noise import Noise
 from stokesbtd.threads import parallel_map, row_bands
 
 _BAND_SAMPLES = 2**18
 _BRIGHTNESS_TRUST = 0.01  # relative to the trust in the neighbours' state
 _SEEN = 1e-4  # of the full instrument's determinant: below it, the samples that are left do not determine a pixel
 _ROUNDS = 2
+_TRUST = 1.0
+_GUESS_ERROR = 0.03  # relative, apart from noise
 
 
 def fill_gaps(stokes: np.ndarray, measurement: Measurement, *, in_cone: bool = False) -> None:
     """Refit, in place, each pixel of a least-squares image that lacks a sample."""
     assert measurement.valid is not None
-    gaps = ~measurement.valid.all(axis=0)
+    gaps = incomplete(measurement)
     known = ~gaps | refit(stokes, measurement, gaps, guess=None, in_cone=in_cone)
     if known.all():
         return
-    _spread(stokes, known if known.any() else measurement.valid.any(axis=0))
+    _spread(stokes, known if known.any() else np.asarray(measurement.valid.any(axis=0)))
     for _ in range(_ROUNDS):
         refit(stokes, measurement, ~known, guess=stokes.copy(), reach=1, in_cone=in_cone)
+
+
+def incomplete(measurement: Measurement) -> np.ndarray:
+    """(H, W), true where a pixel lacks a sample."""
+    assert measurement.valid is not None
+    return np.asarray(~measurement.valid.all(axis=0))
 
 
 def refit(
@@ -37,18 +46,18 @@ def refit(
     guess: np.ndarray | None,
     *,
     reach: int = 0,
-    trust: float = 0.0,
+    noise: Noise | None = None,
     in_cone: bool = False,
 ) -> np.ndarray:
     """Fit the marked pixels in place, and return which of them their own samples determine.
 
-    The fit leans toward the mean of `guess` within `reach` pixels. `trust` is the variance of a sample over that of
-    the guess; at 0 the guess only settles what the samples leave open.
+    The fit leans toward the mean of `guess` within `reach` pixels. Without `noise` the guess only settles what the
+    samples leave open; with it, the guess counts more the noisier they are.
     """
     frames, matrix, valid = measurement.frames, measurement.instrument, measurement.valid
     assert valid is not None
     strengths = np.linalg.eigvalsh(matrix.T @ matrix)
-    trust = max(trust, 1e-7 * strengths[0], 1e-12 * strengths[-1])
+    least_trust = max(1e-7 * strengths[0], 1e-12 * strengths[-1])
     determined = np.zeros_like(pixels)
 
     def solve(band: slice) -> None:
@@ -62,6 +71,11 @@ def refit(
         fits = np.zeros((len(rows), len(stokes)))
         if guess is not None:
             _local_means(guess, rows, columns, reach, fits)
+        trust = np.full(len(rows), least_trust)
+        if noise is not None:
+            level = fits @ matrix.mean(axis=0)
+            variance = noise.variance(level)
+            trust += _TRUST * strengths[0] * variance / (variance + (_GUESS_ERROR * level) ** 2 + 1e-300)
         metrics, seen = np.empty((*fits.shape, len(stokes))), np.empty(len(rows), bool)
         _fit_pixels(samples, present, bounded, matrix, trust, fits, metrics, seen)
         if in_cone and (outside := ~is_physical(fits.T, 0)).any():
@@ -69,7 +83,7 @@ def refit(
         stokes[:, rows, columns] = fits.T
         determined[rows, columns] = seen
 
-    bands = row_bands(*pixels.shape, _BAND_SAMPLES // len(frames))
+    bands = row_bands(pixels.shape[0], pixels.shape[1], _BAND_SAMPLES // len(frames))
     parallel_map(solve, [band for band in bands if pixels[band].any()])
     return determined
 
@@ -133,7 +147,7 @@ def _fit_pixels(
     present: np.ndarray,
     bounded: np.ndarray,
     matrix: np.ndarray,
-    trust: float,
+    trust: np.ndarray,
     fits: np.ndarray,
     metrics: np.ndarray,
     seen: np.ndarray,
@@ -154,7 +168,7 @@ def _fit_pixels(
         for i in range(size):
             for j in range(size):
                 along = guess[i] * guess[j] / squares if squares > 0 else 1.0 * (i + j == 0)
-                metrics[n, i, j] = trust * ((i == j) - (1 - _BRIGHTNESS_TRUST) * along)
+                metrics[n, i, j] = trust[n] * ((i == j) - (1 - _BRIGHTNESS_TRUST) * along)
         first = True
         while True:  # each turn takes in the valid samples, or else the bound that the fit misses most
             worst, shortfall = -1, 0.0

@@ -48,11 +48,15 @@ class Noise:
 
 def resolve_noise(measurement: Measurement, noise: Noise | float | None) -> Noise:
     """What a user passed as `noise`: None to estimate it, a standard deviation, or a `Noise`."""
+    if noise is not None:
+        return given_noise(noise)
+    with serial_blas():
+        return _estimate(measurement)
+
+
+def given_noise(noise: Noise | float) -> Noise:
     if isinstance(noise, Noise):
         return noise
-    if noise is None:
-        with serial_blas():
-            return _estimate(measurement)
     if isinstance(noise, bool) or not isinstance(noise, Real) or not 0 <= float(noise) < 1e150:
         raise InputError(
             f"noise is {noise!r}; give a standard deviation of 0 or more, a Noise, or None to estimate it."

@@ -23,6 +23,18 @@ def least_squares(measurement: Measurement, *, in_cone: bool = False) -> np.ndar
     return stokes
 
 
+def complete_frames(measurement: Measurement) -> np.ndarray:
+    """A float copy of the frames, with missing and saturated samples replaced by what their pixels' fits predict."""
+    frames: np.ndarray = measurement.frames.astype(result_type(measurement.frames), order="C")
+    if measurement.valid is not None:
+        stokes = least_squares(measurement)
+        for frame, row, valid in zip(frames, measurement.instrument, measurement.valid, strict=True):
+            frame[~valid] = row @ stokes[:, ~valid]
+        if measurement.saturated is not None:
+            np.maximum(frames, measurement.frames, out=frames, where=measurement.saturated)
+    return frames
+
+
 def invert(frames: np.ndarray, instrument: np.ndarray, *, in_cone: bool = False) -> np.ndarray:
     """`least_squares` for frames with no missing sample."""
     n_frames, height, width = frames.shape

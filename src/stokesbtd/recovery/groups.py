@@ -1,0 +1,313 @@
+"""Denoise groups of similar patches by a block-term decomposition of each.
+
+A group is a tensor of (channel, member, pixel). Whitened and turned to its own principal axes, it is a sum of
+rank-(L, L, 1) terms: one polarization state times one (member, pixel) matrix. Each matrix T has its singular values
+shrunk, without an SVD, by rational functions of its 16 x 16 Gram matrix.
+
+Matrices are flat float32 arrays with rows of 16. A group holds 4 of them, the last being zero for 3 channels.
+"""
+
+import numpy as np
+
+from stokesbtd.compiled import kernel
+from stokesbtd.recovery.lanes import LANES, add_patch, aligned_zeros, entry, load, load_patch, splat, store, total
+from stokesbtd.recovery.matching import MEMBERS
+
+_TERM = MEMBERS * LANES
+_SQUARE = LANES * LANES
+
+# Variances, in units of the noise's.
+_CUT = 3.6  # of a principal component of noisy patches; those of pure noise reach (1 + sqrt(16 / 32))^2 = 2.9
+_EMPTY_NOISY = 1.2  # a term of noisy patches that is weaker is dropped
+_EMPTY_PILOT = 0.01  # and so is a term whose pilot is weaker
+
+_SHARPENINGS = 3  # how abruptly components are cut
+_SHADING = 1e-3  # the relative variance of brightness that is expected even where noise hides it
+_ROUNDING = 1e-4  # a ridge relative to a term's variance, which keeps its inverse within float32
+
+
+def filter_groups(
+    noisy: np.ndarray, pilot: np.ndarray | None, groups: np.ndarray, basis: np.ndarray, gain: float, floor: float
+) -> np.ndarray:
+    """Denoise the groups of a (C, H, W) image: by a threshold or, given a pilot estimate, by a Wiener filter.
+
+    The frames are `basis` times the channels, with variance gain x frame + floor. Returns C planes with the weighted
+    sums of the denoised patches, and one with the sums of the weights.
+    """
+    sums = np.zeros((len(noisy) + 1, *noisy.shape[1:]), np.float32)
+    stacks = aligned_zeros(4 * 4 * MEMBERS).reshape(4, -1)
+    squares = aligned_zeros(4 * LANES).reshape(4, -1)
+    squares[0] = np.eye(LANES).ravel()
+    guided = pilot is not None
+    algebra = np.zeros((5, 4, 4))
+    _filter(
+        noisy, noisy if pilot is None else pilot, guided, groups, basis, gain, floor, stacks, squares, algebra, sums
+    )
+    return sums
+
+
+@kernel
+def _filter(
+    noisy: np.ndarray,
+    pilot: np.ndarray,
+    guided: bool,
+    groups: np.ndarray,
+    basis: np.ndarray,
+    gain: float,
+    floor: float,
+    stacks: np.ndarray,
+    squares: np.ndarray,
+    algebra: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    size, height, width = noisy.shape
+    patches, pilots, cleaned = stacks[0], stacks[1] if guided else stacks[0], stacks[2]
+    term, pilot_term, spare = stacks[3, :_TERM], stacks[3, _TERM : 2 * _TERM], stacks[3, 2 * _TERM :]
+    identity, removal, first, second = squares[0], squares[1], squares[2], squares[3]
+    moments, analysis, states, weights, means = algebra[0], algebra[1], algebra[2], algebra[3], algebra[4, 0]
+    for g in range(len(groups)):
+        # The pilot's means are the better ones: it has seen the coarser scales.
+        _gather(pilot, groups[g], means, True, pilots)
+        if guided:
+            _gather(noisy, groups[g], means, False, patches)
+        _second_moments(pilots, moments)
+        _noise_root(basis, means, gain, floor, states)
+        _principal_axes(moments, means, size, analysis, states)
+        kept, freedom = 0, 1.0
+        for r in range(size):
+            variance = moments[r, r]
+            if variance < (_EMPTY_PILOT if guided else _EMPTY_NOISY):
+                continue
+            _combine(patches, analysis[r], term)
+            ridge, result = 1 + _ROUNDING * variance, cleaned[kept * _TERM :]
+            if guided:
+                _combine(pilots, analysis[r], pilot_term)
+                _removal(pilot_term, 1.0, ridge, identity, removal)
+                _wiener(term, pilot_term, removal, first, second, spare, result)
+            else:
+                _removal(term, _CUT, ridge, identity, removal)
+                _threshold(term, removal, first, second, result)
+            passed = splat(0)
+            for row in range(0, _SQUARE, LANES):
+                share = load(identity, row) - load(removal, row)
+                passed += share * share
+            freedom += total(passed)
+            for c in range(size):
+                weights[c, kept] = states[c, r]
+            kept += 1
+        weight = np.float32(1 / freedom)  # the less noise a group keeps, the more it counts
+        for c in range(size + 1):
+            for r in range(4):
+                algebra[4, 1, r] = weight * weights[c, r] if r < kept and c < size else 0.0
+            _combine(cleaned, algebra[4, 1], term)
+            offset = splat(weight * means[c] if c < size else weight)
+            for member in range(MEMBERS):
+                add_patch(sums, c * height * width + groups[g, member], width, load(term, member * LANES) + offset)
+
+
+@kernel
+def _gather(image: np.ndarray, members: np.ndarray, means: np.ndarray, measure: bool, patches: np.ndarray) -> None:
+    """Read a group and subtract `means`, which are first measured on it if asked."""
+    size, height, width = image.shape
+    for c in range(size):
+        summed = splat(0)
+        for member in range(MEMBERS):
+            patch = load_patch(image, c * height * width + members[member], width)
+            store(patches, c * _TERM + member * LANES, patch)
+            summed += patch
+        if measure:
+            means[c] = total(summed) / _TERM
+        mean = splat(means[c])
+        for row in range(c * _TERM, (c + 1) * _TERM, LANES):
+            store(patches, row, load(patches, row) - mean)
+
+
+@kernel
+def _second_moments(patches: np.ndarray, moments: np.ndarray) -> None:
+    for i in range(4):
+        a = b = c = d = splat(0)
+        for row in range(0, _TERM, LANES):
+            values = load(patches, i * _TERM + row)
+            a += values * load(patches, row)
+            b += values * load(patches, _TERM + row)
+            c += values * load(patches, 2 * _TERM + row)
+            d += values * load(patches, 3 * _TERM + row)
+        moments[i, 0], moments[i, 1] = total(a) / _TERM, total(b) / _TERM
+        moments[i, 2], moments[i, 3] = total(c) / _TERM, total(d) / _TERM
+
+
+@kernel
+def _noise_root(basis: np.ndarray, means: np.ndarray, gain: float, floor: float, root: np.ndarray) -> None:
+    """The lower Cholesky factor of the channels' noise covariance, at the brightness of a group."""
+    size = basis.shape[1]
+    least = 0.05 * gain**2 + 1e-14  # a twentieth of a photon, or the rounding of float32
+    for i in range(4):
+        for j in range(4):
+            root[i, j] = 1.0 if i == j >= size else 0.0
+    for m in range(len(basis)):
+        signal = 0.0
+        for i in range(size):
+            signal += basis[m, i] * means[i]
+        variance = max(gain * max(signal, 0.0) + floor, least)
+        for i in range(size):
+            for j in range(i + 1):
+                root[i, j] += variance * basis[m, i] * basis[m, j]
+    for i in range(4):
+        for j in range(i + 1):
+            for k in range(j):
+                root[i, j] -= root[i, k] * root[j, k]
+            root[i, j] = np.sqrt(root[i, j]) if i == j else root[i, j] / root[j, j]
+
+
+@kernel
+def _principal_axes(
+    moments: np.ndarray, means: np.ndarray, size: int, analysis: np.ndarray, states: np.ndarray
+) -> None:
+    """Diagonalize the signal's and the noise's covariance together, by Jacobi rotations.
+
+    `states` comes in as the noise's root. It leaves with one state a column, `analysis` as its inverse, and the
+    diagonal of `moments` as the variance of each term.
+    """
+    for j in range(4):
+        for i in range(4):
+            value = 1.0 if i == j else 0.0
+            for k in range(i):
+                value -= states[i, k] * analysis[k, j]
+            analysis[i, j] = value / states[i, i]
+            moments[i, j] += _SHADING * means[i] * means[j]
+    for _ in range(2):  # whiten from the left and transpose, twice
+        for i in range(3, -1, -1):
+            for j in range(4):
+                value = 0.0
+                for k in range(i + 1):
+                    value += analysis[i, k] * moments[k, j]
+                moments[i, j] = value
+        for i in range(4):
+            for j in range(i):
+                moments[i, j], moments[j, i] = moments[j, i], moments[i, j]
+    for _ in range(4):
+        settled = True
+        for i in range(size):
+            for j in range(i):
+                coupling = moments[i, j]
+                if coupling**2 <= 1e-4 * abs(moments[i, i] + moments[j, j]):
+                    continue
+                settled = False
+                gap = (moments[j, j] - moments[i, i]) / 2
+                tangent = coupling / (gap + np.copysign(np.sqrt(gap**2 + coupling**2), gap))
+                cos = 1 / np.sqrt(1 + tangent**2)
+                sin = tangent * cos
+                for k in range(4):
+                    a, b = moments[k, i], moments[k, j]
+                    moments[k, i], moments[k, j] = cos * a - sin * b, sin * a + cos * b
+                    a, b = states[k, i], states[k, j]
+                    states[k, i], states[k, j] = cos * a - sin * b, sin * a + cos * b
+                for k in range(4):
+                    a, b = moments[i, k], moments[j, k]
+                    moments[i, k], moments[j, k] = cos * a - sin * b, sin * a + cos * b
+                    a, b = analysis[i, k], analysis[j, k]
+                    analysis[i, k], analysis[j, k] = cos * a - sin * b, sin * a + cos * b
+        if settled:
+            break
+    for i in range(4):
+        brightness = 0.0
+        for k in range(4):
+            brightness += analysis[i, k] * means[k]
+        moments[i, i] -= _SHADING * brightness**2
+
+
+@kernel
+def _combine(stack: np.ndarray, weights: np.ndarray, term: np.ndarray) -> None:
+    a, b, c, d = splat(weights[0]), splat(weights[1]), splat(weights[2]), splat(weights[3])
+    for row in range(0, _TERM, LANES):
+        pair = a * load(stack, row) + b * load(stack, _TERM + row)
+        store(term, row, pair + c * load(stack, 2 * _TERM + row) + d * load(stack, 3 * _TERM + row))
+
+
+@kernel
+def _removal(term: np.ndarray, cut: float, ridge: float, identity: np.ndarray, removal: np.ndarray) -> None:
+    """R = (T'T / (members x cut) + ridge)^-1, which is near 1 on components weaker than `cut`, and near 0 on others."""
+    _correlate(term, term, removal)
+    for row in range(0, _SQUARE, LANES):
+        store(removal, row, load(removal, row) * (1 / (MEMBERS * cut)) + ridge * load(identity, row))
+    for i in range(LANES):  # Gauss-Jordan, in place
+        unit = load(identity, i * LANES)
+        others = 1 - unit
+        pivot = (load(removal, i * LANES) * others + unit) * (np.float32(1) / entry(removal, i * LANES + i))
+        for row in range(0, _SQUARE, LANES):
+            store(removal, row, load(removal, row) * others - entry(removal, row + i) * pivot)
+        store(removal, i * LANES, pivot)
+
+
+@kernel
+def _threshold(term: np.ndarray, removal: np.ndarray, square: np.ndarray, cube: np.ndarray, result: np.ndarray) -> None:
+    """T - T R, after 3 R^2 - 2 R^3 has pushed the eigenvalues of R toward 0 and 1."""
+    for _ in range(_SHARPENINGS):
+        _multiply(removal, removal, square)
+        _multiply(removal, square, cube)
+        for row in range(0, _SQUARE, LANES):
+            store(removal, row, 3 * load(square, row) - 2 * load(cube, row))
+    _multiply(term, removal, result[:_TERM])
+    for row in range(0, _TERM, LANES):
+        store(result, row, load(term, row) - load(result, row))
+
+
+@kernel
+def _wiener(
+    term: np.ndarray,
+    pilot: np.ndarray,
+    removal: np.ndarray,
+    cross: np.ndarray,
+    weighted: np.ndarray,
+    spare: np.ndarray,
+    result: np.ndarray,
+) -> None:
+    """The mean of two Wiener filters with the pilot Z: T - T R over the pixels, and Z R Z'T / members over the members.
+
+    With the noise E = T - Z, that is Z + (E - (Z + T) R + Z R Z'E / members) / 2, in which nothing large cancels.
+    """
+    for row in range(0, _TERM, LANES):
+        store(result, row, load(term, row) - load(pilot, row))
+        store(term, row, load(term, row) + load(pilot, row))
+    _correlate(pilot, result, cross)
+    _multiply(removal, cross, weighted)
+    _multiply(pilot, weighted, spare[:_TERM])
+    _multiply(term, removal, spare[_TERM:])
+    for row in range(0, _TERM, LANES):
+        change = load(result, row) - load(spare, _TERM + row) + load(spare, row) * (1 / MEMBERS)
+        store(result, row, load(pilot, row) + 0.5 * change)
+
+
+@kernel
+def _correlate(left: np.ndarray, right: np.ndarray, product: np.ndarray) -> None:
+    """left' right, for two terms."""
+    for i in range(0, LANES, 4):
+        a = b = c = d = splat(0)
+        for row in range(0, _TERM, LANES):
+            values = load(right, row)
+            a += entry(left, row + i) * values
+            b += entry(left, row + i + 1) * values
+            c += entry(left, row + i + 2) * values
+            d += entry(left, row + i + 3) * values
+        _store_four(product, i * LANES, a, b, c, d)
+
+
+@kernel
+def _multiply(left: np.ndarray, square: np.ndarray, product: np.ndarray) -> None:
+    for row in range(0, len(product), 4 * LANES):
+        a = b = c = d = splat(0)
+        for k in range(LANES):
+            values = load(square, k * LANES)
+            a += entry(left, row + k) * values
+            b += entry(left, row + LANES + k) * values
+            c += entry(left, row + 2 * LANES + k) * values
+            d += entry(left, row + 3 * LANES + k) * values
+        _store_four(product, row, a, b, c, d)
+
+
+@kernel
+def _store_four(matrix: np.ndarray, row: int, a: object, b: object, c: object, d: object) -> None:
+    store(matrix, row, a)
+    store(matrix, row + LANES, b)
+    store(matrix, row + 2 * LANES, c)
+    store(matrix, row + 3 * LANES, d)
