@@ -53,7 +53,8 @@ if cap:
 start = time.perf_counter()
 done = subprocess.run(sys.argv[3:], capture_output=True, text=True, timeout=float(sys.argv[2]))
 seconds, peak = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
-print(json.dumps([seconds, peak * (1 if sys.platform == "darwin" else 1024), done.returncode, done.stdout, done.stderr]))
+peak *= 1 if sys.platform == "darwin" else 1024
+print(json.dumps([seconds, peak, done.returncode, done.stdout, done.stderr]))
 """
 # The command, with a clock around its calls of recover and decompose.
 CLOCKED = """

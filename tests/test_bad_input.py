@@ -187,7 +187,11 @@ REFUSED = {
     "swing in degrees": (named("qlipp --swing 18", "tissue.tif"), lambda: make.qlipp(18), "in waves"),
     "radians": (named("linear --angles 0,0.8,1.6,2.4"), lambda: make.linear([0, 0.8, 1.6, 2.4]), "radians"),
     "blind wave plate": (named("retarder --angles 0:180:45"), lambda: make.retarder([0, 45, 90, 135]), "s2"),
-    "repeated cell angle": (named("mosaic --cell 0,0,45,90"), lambda: make.mosaic([0, 0, 45, 90]), "once each"),
+    "repeated cell angle": (
+        named("mosaic --cell 0,0,45,90", "camera.png"),
+        lambda: make.mosaic([0, 0, 45, 90]),
+        "once each",
+    ),
     "stack for a mosaic": (named("mosaic"), lambda: analyze(instrument=make.mosaic()), "6 frames"),
     "birefringence without s3": (
         named("mosaic --birefringence", "camera.png"),

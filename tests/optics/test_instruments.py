@@ -55,11 +55,13 @@ def test_polscope_read_as_qlipp():
 
 
 def test_a_cell_read_one_column_late_turns_the_angle():
-    camera, raw = sb.instruments.mosaic(), np.tile([[350, 700], [300, 650]], (3, 4))
-    inverse = np.linalg.pinv(camera)
-    assert_allclose(inverse @ camera.split(raw)[:, 0, 0], (1000, 300, 400))
-    assert_allclose(inverse @ camera.split(raw[:, 1:])[:, 0, 0], (1000, -400, -300))
-    assert_allclose(inverse @ sb.instruments.mosaic([[45, 90], [0, 135]]).split(raw[:, 1:])[:, 0, 0], (1000, 300, 400))
+    def stokes(raw, camera):
+        return sb.recover(raw, camera, method="pinv")[:, 2, 2]
+
+    sony, raw = sb.instruments.mosaic(), np.tile([[350.0, 700], [300, 650]], (3, 4))
+    assert_allclose(stokes(raw, sony), (1000, 300, 400), rtol=1e-5)
+    assert_allclose(stokes(raw[:, 1:], sony), (1000, -400, -300), rtol=1e-5)
+    assert_allclose(stokes(raw[:, 1:], sb.instruments.mosaic([[45, 90], [0, 135]])), (1000, 300, 400), rtol=1e-5)
 
 
 def test_the_real_matrices(real_data):

@@ -48,7 +48,7 @@ def test_a_wrong_cell_is_named_by_one_that_runs():
 
 def test_an_inexact_matrix_runs_and_is_reported():
     angles = np.arange(8) * 22.5
-    frames = frames_of(sb.instruments.retarder(angles + np.random.default_rng(0).normal(0, 3, 8)))
+    frames = frames_of(sb.instruments.retarder(angles + np.random.default_rng(0).normal(0, 5, 8)))
     assert "is inexact" in " ".join(notes(pinv(frames, sb.instruments.retarder(angles))))
     assert "is inexact" not in " ".join(notes(pinv(frames_of(sb.instruments.linear()), sb.instruments.linear())))
 

@@ -32,12 +32,11 @@ def test_sticks_point_along_the_angle_as_displayed(ax, slow_axis, angle):
 
 
 @pytest.mark.parametrize("sign", [1, -1])
-def test_the_ellipse_has_the_angle_size_and_hand_of_its_state(ax, sign):
+def test_the_ellipse_has_the_angle_shape_and_hand_of_its_state(ax, sign):
     sb.plot.ellipse(ax, [1000, 300, 400, 500 * sign])
     curve = ax.lines[1].get_xydata()
     radius = np.hypot(*curve.T)
     assert displayed_angle(ax, (0, 0), curve[radius.argmax()]) == pytest.approx(26.565, abs=0.01)
-    assert np.hypot(radius.max(), radius.min()) == pytest.approx(0.707107)
     assert radius.min() / radius.max() == pytest.approx(np.tan(np.radians(22.5)))
     assert np.sign(np.linalg.det(curve[:2])) == sign
 

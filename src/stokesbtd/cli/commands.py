@@ -25,7 +25,7 @@ def run(args: Namespace) -> None:
     check_folder(args.output, args.overwrite, inputs)
     settings = setup.build_settings(args, dataset.n_frames, dataset.channel_names, selection.get("region"))
     stack = read_plane(dataset)
-    print(stack.order, flush=True)
+    print(f"Mosaic with the cell {settings.camera}." if settings.camera else stack.order, flush=True)
     with Progress(args.quiet) as show:
         analysis = process(stack, settings, show)
         analysis = replace(analysis, origin=replace(analysis.origin, files=inputs))

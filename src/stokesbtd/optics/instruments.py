@@ -74,11 +74,8 @@ class Mosaic:
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(linear(_MOSAIC_ANGLES), dtype)
 
-    def split(self, raw: np.ndarray) -> np.ndarray:
-        """The four frames of a raw (H, W) mosaic at half resolution, without interpolation."""
-        height, width = (size // 2 * 2 for size in raw.shape)
-        corners = (divmod(self.cell.index(angle), 2) for angle in _MOSAIC_ANGLES)
-        return np.array([raw[row:height:2, column:width:2] for row, column in corners])
+    def __str__(self) -> str:
+        return ",".join(map(str, self.cell))
 
 
 def mosaic(cell: ArrayLike = (90, 45, 135, 0)) -> Mosaic:

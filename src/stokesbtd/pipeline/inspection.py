@@ -40,11 +40,11 @@ def inspect_dataset(dataset: Dataset, settings: Settings | None = None) -> dict[
     check_blank_size(settings, (len(frames), *size))
     if frames.shape[1:] != size:
         settings = settings.crop(rows, columns)
-    return facts | _with_instrument(frames, settings)
+    return facts | _with_instrument(frames, settings, dataset.channel_names)
 
 
-def _with_instrument(frames: np.ndarray, settings: Settings) -> dict[str, str]:
-    prepared = prepare(frames, replace(settings, check_order=False))
+def _with_instrument(frames: np.ndarray, settings: Settings, names: tuple[str, ...]) -> dict[str, str]:
+    prepared = prepare(frames, replace(settings, check_order=False), names)
     matrix, source = settings.matrix, prepared.source
     measurement = source.cells() if isinstance(source, RawMosaic) else source
     small = thin(measurement.frames)
@@ -52,7 +52,7 @@ def _with_instrument(frames: np.ndarray, settings: Settings) -> dict[str, str]:
     gains = np.linalg.norm(np.linalg.pinv(matrix), axis=1)
     kind = "full Stokes" if matrix.shape[1] == 4 else "linear only (no s3)"
     if settings.camera:
-        kind = f"mosaic with the cell {','.join(map(str, settings.camera.cell))}, as frames at 0, 45, 90, 135 degrees"
+        kind = f"mosaic with the cell {settings.camera}, as frames at 0, 45, 90, 135 degrees"
     elif settings.circular_light:
         kind += ", under circular light (gives birefringence)"
     facts = {

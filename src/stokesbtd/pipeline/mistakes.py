@@ -19,22 +19,22 @@ _FROM_OTHER_FAMILY = {"qlipp": ("polscope", (0, 4, 3, 1, 2)), "polscope": ("qlip
 def examine_order(source: Source, settings: Settings, names: Sequence[str] = ()) -> tuple[OrderCheck | None, str]:
     """How well the frames fit and, if another order fits clearly better, a sentence that names it."""
     measurement = source.cells() if isinstance(source, RawMosaic) else source
-    count = len(measurement.frames)
+    labels = [name.removeprefix("frame ") for name in names] or [str(index) for index in range(len(settings.matrix))]
     other_family, family_order = _FROM_OTHER_FAMILY.get(_family(settings), ("", None))
-    likely = [order for order in (family_order, *_missorted(names, count)) if order]
+    likely = [order for order in (family_order, *_likely_orders(settings, labels)) if order]
     check = check_order(measurement.frames, measurement.instrument, measurement.valid, tuple(likely))
     if check is None or check.better_order is None:
         return check, ""
     order = check.better_order
     if settings.camera:
         cell = ",".join(str(settings.camera.cell[order.index(place)]) for place in range(4))
-        given, better = f"The cell {','.join(map(str, settings.camera.cell))}", f"the cell {cell}"
+        given, better = f"The cell {settings.camera}", f"the cell {cell}"
         remedy = "give your camera's cell with --cell (its mirror images fit too)"
     elif order == family_order:
         given, better = f"The {_family(settings)} instrument", f"the order of {other_family}"
         remedy = f"use --instrument {other_family}"
     else:
-        listed = ",".join(names[index] if len(names) == count else str(index) for index in order)
+        listed = ",".join(labels[index] for index in order)
         given, better = "The given order of the frames", f"the order {listed}"
         remedy = "give the true order with --channels (several may fit) or correct the instrument"
     return check, (
@@ -45,10 +45,9 @@ def examine_order(source: Source, settings: Settings, names: Sequence[str] = ())
 
 def check_named_angles(angles: Sequence[float], names: Sequence[str]) -> None:
     """Refuse frames whose names give the instrument's angles, perhaps rounded, in another order."""
-    numbers = [[float(number) for number in re.findall(r"\d+(?:\.\d+)?", name)] for name in names]
     if len(names) != len(angles):
         return
-    for named in zip(*numbers, strict=False):
+    for named in zip(*map(_numbers_in, names), strict=False):
         if np.allclose(sorted(named), sorted(angles), atol=0.51) and not np.allclose(named, angles, atol=0.51):
             in_names, given = (",".join(f"{angle:g}" for angle in values) for values in (named, angles))
             raise InputError(
@@ -70,8 +69,13 @@ def _azimuths(matrix: np.ndarray) -> np.ndarray:
     return np.exp(1j * np.arctan2(matrix[1:, 2], matrix[1:, 1]))
 
 
-def _missorted(names: Sequence[str], count: int) -> list[tuple[int, ...]]:
-    """The orders that undo the usual accidents: numbers that were sorted as text, and the reverse of that."""
-    labels = names if len(names) == count else [str(index) for index in range(count)]
-    as_text = np.argsort(labels, kind="stable")
-    return [tuple(np.argsort(as_text).tolist()), tuple(as_text.tolist())]
+def _likely_orders(settings: Settings, labels: Sequence[str]) -> list[tuple[int, ...]]:
+    """The orders that undo the usual accidents: a cell that is the default after all, and numbers sorted as text."""
+    if settings.camera:
+        return [tuple(instruments.mosaic().cell.index(angle) for angle in settings.camera.cell)]
+    as_numbers = sorted(range(len(labels)), key=lambda index: _numbers_in(labels[index]))
+    return [tuple(as_numbers), tuple(np.argsort(np.argsort(labels, kind="stable")).tolist())]
+
+
+def _numbers_in(name: str) -> list[float]:
+    return [float(number) for number in re.findall(r"\d+(?:\.\d+)?", name)]

@@ -1,12 +1,14 @@
 """One plane, or one tile of it, from raw frames to results. Nothing here touches a file."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from stokesbtd.btd.decompose import decompose
+from stokesbtd.btd.model import Decomposition
 from stokesbtd.errors import InputError
 from stokesbtd.measurement import Measurement
 from stokesbtd.optics.order import OrderCheck
@@ -14,12 +16,12 @@ from stokesbtd.pipeline import blank
 from stokesbtd.pipeline.analysis import Analysis, Origin
 from stokesbtd.pipeline.corrections import Source, correct, raw_frames
 from stokesbtd.pipeline.mistakes import examine_order
-from stokesbtd.pipeline.settings import FIT_OPTIONS, Settings, make_settings
+from stokesbtd.pipeline.settings import FIT_OPTIONS, Blank, Settings, make_settings
 from stokesbtd.preview import thin
 from stokesbtd.recovery.api import recover_checked
 from stokesbtd.recovery.mosaic import RawMosaic
 from stokesbtd.recovery.noise import Noise, resolve_noise
-from stokesbtd.recovery.pixelwise import invert
+from stokesbtd.recovery.pixelwise import least_squares
 
 Show = Callable[[str], None]
 
@@ -51,12 +53,12 @@ def analyze(source: ArrayLike, instrument: Any, *, progress: Show | None = None,
     return process(source, make_settings(instrument, shape[0] if len(shape) == 3 else None, **settings), progress)
 
 
-def prepare(raw: ArrayLike, settings: Settings) -> Prepared:
-    """Check and correct the frames, and estimate their noise."""
+def prepare(raw: ArrayLike, settings: Settings, names: Sequence[str] = ()) -> Prepared:
+    """Check and correct the frames, and estimate their noise. Messages call the frames by their `names`."""
     frames = raw_frames(raw, settings)
     blank.check_blank_size(settings, frames.shape)
     source, level = correct(frames, settings)
-    order, objection = examine_order(source, settings, Origin.of(raw).channel_names)
+    order, objection = examine_order(source, settings, names)
     if objection and settings.check_order:
         raise InputError(objection)
     noise = source.noise(settings.noise) if isinstance(source, RawMosaic) else resolve_noise(source, settings.noise)
@@ -73,15 +75,15 @@ def process(raw: ArrayLike, settings: Settings, progress: Show | None = None) ->
     """Correct, decompose and recover."""
     show = progress or (lambda _: None)
     show("Checking the frames")
-    prepared = prepare(raw, settings)
+    origin = Origin.of(raw)
+    prepared = prepare(raw, settings, origin.channel_names)
     settings = blank.with_measured_blank(settings)
     measurement = prepared.measurement
     fit = None
     if settings.segment:  # first, as it is the step that may still refuse a setting
         show("Decomposing")
         fit = _decompose(*blank.divide_frames(measurement, prepared.noise, settings.blank), settings, show)
-    small_blank = settings.blank and replace(settings.blank, stokes=thin(settings.blank.stokes))
-    baseline = blank.divide(invert(thin(measurement.frames), measurement.instrument), small_blank)
+    baseline = _preview_of_pseudo_inverse(measurement, settings.blank)
     del measurement
     if fit is not None and settings.method == "model":
         stokes = fit.stokes
@@ -89,15 +91,11 @@ def process(raw: ArrayLike, settings: Settings, progress: Show | None = None) ->
         show("Recovering the Stokes image")
         stokes = blank.divide(recover_checked(prepared.source, settings.method, prepared.noise), settings.blank)
     saturated = _count_saturated(prepared.source, stokes.shape[1:])
-    return Analysis(
-        stokes, fit, saturated, baseline, settings, prepared.noise, prepared.level, prepared.order, Origin.of(raw)
-    )
+    return Analysis(stokes, fit, saturated, baseline, settings, prepared.noise, prepared.level, prepared.order, origin)
 
 
-def _decompose(measurement: Measurement, noise: Noise, settings: Settings, show: Show) -> Any:
-    import stokesbtd as sb
-
-    return sb.decompose(
+def _decompose(measurement: Measurement, noise: Noise, settings: Settings, show: Show) -> Decomposition:
+    return decompose(
         measurement.frames,
         measurement.instrument,
         noise=noise,
@@ -106,6 +104,13 @@ def _decompose(measurement: Measurement, noise: Noise, settings: Settings, show:
         callback=lambda progress: show(f"Decomposing: iteration {progress.iteration}"),
         **{name: getattr(settings, name) for name in FIT_OPTIONS},
     )
+
+
+def _preview_of_pseudo_inverse(measurement: Measurement, reference: Blank | None) -> np.ndarray:
+    arrays = {name: getattr(measurement, name) for name in ("frames", "valid", "saturated")}
+    small: dict[str, Any] = {name: thin(array) for name, array in arrays.items() if array is not None}
+    stokes = least_squares(replace(measurement, **small))
+    return blank.divide(stokes, reference and replace(reference, stokes=thin(reference.stokes)))
 
 
 def _count_saturated(source: Source, shape: tuple[int, ...]) -> np.ndarray:

@@ -22,7 +22,7 @@ CONVENTIONS = {
     "labels": "1 to R; 0 where there is no data",
     "undefined": "NaN in images, an empty cell in tables",
 }
-_INEXACT = 0.01  # a residual beyond the noise that is worth a word
+_INEXACT = 0.025  # a residual beyond the noise that well-calibrated instruments stay under
 
 
 def describe_settings(settings: Settings) -> dict[str, Any]:
@@ -99,7 +99,7 @@ def notes(analysis: Analysis) -> list[str]:
 def describe_measurement(settings: Settings, noise: Noise) -> str:
     frames = f"{len(settings.matrix)} frames"
     if settings.camera:
-        frames = f"Mosaic with the cell {','.join(map(str, settings.camera.cell))}"
+        frames = f"Mosaic with the cell {settings.camera}"
     return (
         f"{frames}, condition number {np.linalg.cond(settings.matrix):.3g}. "
         f"Noise: {describe_noise(noise)}. {describe_corrections(settings)}"
@@ -130,10 +130,11 @@ def describe_corrections(settings: Settings) -> str:
 
 
 def describe_misfit(order: OrderCheck | None) -> str:
-    if order is None or order.residual < _INEXACT:
+    if order is None:
         return ""
     cause = "another order fits better" if order.better_order else "the matrix, gamma or alignment is inexact"
-    return f"The frames differ from what the instrument can give by {percent(order.residual)} beyond noise: {cause}."
+    doubt = f": {cause}" if order.better_order or order.residual >= _INEXACT else ""
+    return f"The frames depart from the instrument by {percent(round(order.residual, 4))} beyond the noise{doubt}."
 
 
 def _describe_fit(fit: Any) -> list[str]:
@@ -142,7 +143,7 @@ def _describe_fit(fit: Any) -> list[str]:
 
     ranks = fit.ranks[:1] if len(set(fit.ranks)) == 1 else fit.ranks
     kind = {"regions": ", fitted as regions", "mixture": ", fitted as a mixture"}.get(fit.scene, "")
-    against_noise = "" if fit.residual_over_noise is None else f", {fit.residual_over_noise:.2f} times the noise"
+    against_noise = "" if fit.residual_over_noise is None else f", {fit.residual_over_noise:.3g} times the noise"
     return [
         f"{len(fit.states)} state{'s' * (len(fit.states) > 1)} ({source('n_states')}) "
         f"of rank {', '.join(map(str, ranks))} ({source('rank')}){kind}.",
@@ -162,5 +163,5 @@ def _scores(analysis: Analysis) -> list[str]:
     return [
         f"Against the truth: the Stokes image is {percent(ours)} off (pseudo-inverse: {percent(plain)}),",
         f"the states are {metrics.state_error(fit.states, truth.states):.3f} off,",
-        f"and {metrics.label_accuracy(fit.labels, truth.labels):.1%} of the labels are right.",
+        f"and {metrics.label_accuracy(fit.labels, truth.labels):.2%} of the labels are right.",
     ]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.colors import Colormap
+from matplotlib.colors import Colormap, PowerNorm
 from matplotlib.image import AxesImage
 from numpy.typing import ArrayLike
 
@@ -40,9 +40,14 @@ def upper_limit(values: np.ndarray, percentile: float = 99.5) -> float:
 
 
 def intensity(ax: Axes, stokes: ArrayLike, limits: Limits | None = None, legend: bool = True) -> AxesImage:
-    """The total intensity s0."""
+    """The total intensity s0. A scale that starts at 0 follows the square root, so that shadows show."""
     s0 = thin(stokes)[0]
-    image = show(ax, s0, "Intensity s₀", shades("gray"), limits or (0, upper_limit(s0)))
+    if limits is None:
+        low, high = 0.9 * upper_limit(s0, 0.5), upper_limit(s0)
+        limits = low if 0.1 * high < low < high else 0, high
+    image = show(ax, s0, "Intensity s₀", shades("gray"), limits)
+    if limits[0] == 0:
+        image.set_norm(PowerNorm(0.5, *limits))
     if legend:
         color_bar(ax, image)
     return image
@@ -60,7 +65,8 @@ def dop(ax: Axes, stokes: ArrayLike, limits: Limits | None = None, legend: bool 
     title = "Degree of polarization" if len(s) == 4 else "Degree of linear polarization"
     image = show(ax, shown, title, shades("viridis", over=UNPHYSICAL), limits)
     if not physical.all():
-        _caption(ax, 0.03, f"Red: {100 * np.mean(~physical):.2g}% unphysical")
+        share = 100 * np.mean(~physical)
+        _caption(ax, 0.03, f"Red: {'under 0.1' if share < 0.1 else f'{share:.{int(share < 10)}f}'}% unphysical")
     if legend:
         color_bar(ax, image)
     return image

@@ -12,6 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
 
+from stokesbtd.optics.birefringence import birefringence
 from stokesbtd.plot import images, states
 from stokesbtd.preview import thin
 
@@ -105,6 +106,11 @@ def report(data: ReportData) -> Figure:
             row, column = divmod(index, across)
             ax = page.axes(len(shown) + 1 + row, column)
             states.state_map(ax, activation, state, index + 1)
+            if data.birefringence and np.isfinite(birefringence(state).slow_axis):
+                delay, axis, _ = birefringence(state, data.wavelength)
+                ax.title.set_text(
+                    f"State {index + 1}: {delay:.1f}{' nm' if data.wavelength else '°'}, axis {axis:.0f}°"
+                )
             ax.title.set_fontsize(10 if across == _COLUMNS else 9)
     page.figure.set_label(_printable(data.title))
     return page.figure

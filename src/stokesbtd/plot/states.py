@@ -18,18 +18,18 @@ _AZIMUTH, _ELEVATION = np.radians(35), np.radians(28)  # from which the sphere i
 def ellipse(ax: Axes, state: ArrayLike, label: int = 1) -> None:
     """The polarization ellipse of one Stokes vector, in the colour of `label`.
 
-    Its size is the degree of polarization, which is 1 on the dotted circle. The arrow runs counter-clockwise for
-    s3 > 0.
+    It is that of the polarized part, or a dot when that is under 1%. The arrow runs counter-clockwise for s3 > 0.
     """
     degree, angle, roundness = (
         float(np.nan_to_num(quantity(state))) for quantity in (quantities.dop, quantities.aolp, quantities.ellipticity)
     )
     major, minor = np.cos(np.radians(roundness)), np.sin(np.radians(roundness))
-    curve = degree * np.exp(1j * np.radians(angle)) * (major * _CIRCLE.real + 1j * minor * _CIRCLE.imag)
+    size = float(degree >= 0.01)
+    curve = size * np.exp(1j * np.radians(angle)) * (major * _CIRCLE.real + 1j * minor * _CIRCLE.imag)
     color = LABEL_COLORS[label]
-    ax.plot(_CIRCLE.real, _CIRCLE.imag, ":", color="0.6", lw=0.6)
-    ax.plot(curve.real, curve.imag, color=color, lw=1.6, marker="." if degree < 0.03 else "")
-    if degree * abs(minor) > 0.05:
+    ax.plot([-1, 1, np.nan, 0, 0], [0, 0, np.nan, -1, 1], color="0.8", lw=0.5)
+    ax.plot(curve.real, curve.imag, color=color, lw=1.6, marker="" if size else ".")
+    if size * abs(minor) > 0.05:
         heading = (curve[25] - curve[23]) / abs(curve[25] - curve[23])
         head = curve[24] + 0.2 * heading * np.array([1, -0.8 + 0.7j, -0.8 - 0.7j])
         ax.fill(head.real, head.imag, color=color, lw=0)
@@ -44,16 +44,18 @@ def state_map(ax: Axes, activation: ArrayLike, state: ArrayLike, label: int = 1)
         title += f", AoLP {quantities.aolp(state):.0f}°"
     image = show(ax, values, title, shades("gray"), (0, upper_limit(values, 99.9)))
     ax.spines[:].set(visible=True, color=LABEL_COLORS[label], linewidth=2)
-    ellipse(corner(ax, 0.3), state, label)
+    ellipse(corner(ax, 0.27, _darkest_corner(values)), state, label)
     return image
 
 
 def poincare(ax: Axes, states: ArrayLike, truth: ArrayLike | None = None) -> None:
     """(R, K) states in the Poincare sphere, or in its equatorial disc for K = 3, on plain 2-D axes.
 
-    `truth` adds crosses at other states, to compare with.
+    Weakly polarized states get a smaller sphere, to tell them apart. `truth` adds crosses to compare with.
     """
-    points = _reduced(states)
+    longest = np.linalg.norm(_reduced(states), axis=1).max()
+    radius = 1.0 if longest > 0.45 else np.ceil(11 * longest + 1e-9) / 10
+    points = _reduced(states) / radius
     flat = points.shape[1] == 2
     view = np.array([1, 1j]) if flat else _view()
     ax.fill(_CIRCLE.real, _CIRCLE.imag, facecolor="0.97", edgecolor="0.4", lw=0.8)
@@ -62,10 +64,10 @@ def poincare(ax: Axes, states: ArrayLike, truth: ArrayLike | None = None) -> Non
     else:
         rings = [view[a] * _CIRCLE.real + view[b] * _CIRCLE.imag for a, b in ((0, 1), (0, 2), (1, 2))]
         ax.fill(rings[0].real, rings[0].imag, facecolor="0.9", lw=0)
-    for line in (*rings, *(np.array([-axis, axis]) for axis in view)):
+    for line in (*rings, *(np.array([-axis, 1.04 * axis / abs(axis)]) for axis in view)):
         ax.plot(line.real, line.imag, color="0.65", lw=0.6)
     for k, axis in enumerate(view):
-        tip = axis + 0.12 * axis / abs(axis)
+        tip = 1.13 * axis / abs(axis)
         ax.text(tip.real, tip.imag, f"s{'₁₂₃'[k]}", ha="center", va="center", fontsize=10)
     spots, feet = points @ view, points[:, :2] @ view[:2]
     for label, (spot, foot) in enumerate(zip(spots, feet, strict=True), start=1):
@@ -73,9 +75,11 @@ def poincare(ax: Axes, states: ArrayLike, truth: ArrayLike | None = None) -> Non
         ax.text(spot.real, spot.imag, str(label), color="w", fontsize=7, ha="center", va="center_baseline", zorder=4)
     ax.scatter(spots.real, spots.imag, 110, LABEL_COLORS[1 : len(spots) + 1], edgecolors="w", lw=0.5, zorder=3)
     if truth is not None:
-        true_spots = _reduced(truth) @ view
+        true_spots = _reduced(truth) @ view / radius
         ax.scatter(true_spots.real, true_spots.imag, 330, "k", marker="+", lw=0.8, zorder=2.5)
     title = "States in the Poincaré " + ("disc" if flat else "sphere") + ("" if truth is None else " (+ truth)")
+    if radius < 1:
+        ax.text(0, -1.08, f"Enlarged: the rim is DoP {radius:g}", ha="center", va="top", fontsize=SMALL)
     ax.set_title(title, fontsize=10, y=1, pad=4)
     ax.set(xlim=(-1.2, 1.2), ylim=(-1.2, 1.2), xticks=[], yticks=[], aspect="equal")
     ax.set_axis_off()
@@ -110,6 +114,12 @@ def _finish_chart(ax: Axes, title: str, counted: str) -> None:
     ax.set_title(title, fontsize=10, y=1, pad=4)
     ax.tick_params(labelsize=SMALL, length=2, pad=2)
     ax.spines[["top", "right"]].set_visible(False)
+
+
+def _darkest_corner(values: np.ndarray) -> str:
+    side = 1 + min(values.shape) // 4
+    rows, columns = {"S": values[-side:], "N": values[:side]}, {"E": slice(-side, None), "W": slice(side)}
+    return min(("SE", "SW", "NE", "NW"), key=lambda place: rows[place[0]][:, columns[place[1]]].mean())
 
 
 def _reduced(states: ArrayLike) -> np.ndarray:

@@ -36,14 +36,16 @@ def color_bar(ax: Axes, image: ScalarMappable, **options: Any) -> None:
     """A thin bar under the axes, which takes no space from them."""
     bar = ax.figure.colorbar(image, ax.inset_axes((0.06, -0.065, 0.88, 0.035)), orientation="horizontal", **options)
     bar.ax.tick_params(labelsize=SMALL, length=2, pad=2)
-    bar.ax.locator_params(nbins=4)
+    if "ticks" not in options:
+        bar.ax.locator_params(nbins=4)
     bar.outline.set_linewidth(0.5)  # type: ignore[operator]
 
 
-def corner(ax: Axes, share: float = 0.26) -> Axes:
-    """Square axes in the lower right corner, with `share` of the shorter side."""
-    inset = ax.inset_axes((0.99 - share, 0.01, share, share))
-    inset.set(xticks=[], yticks=[], aspect="equal", anchor="SE")
+def corner(ax: Axes, share: float, place: str = "SE") -> Axes:
+    """Square axes in the corner NW, NE, SW or SE, with `share` of the shorter side."""
+    left, bottom = (0.985 - share if far else 0.015 for far in ("E" in place, "N" in place))
+    inset = ax.inset_axes((left, bottom, share, share))
+    inset.set(xticks=[], yticks=[], aspect="equal", anchor=place)
     return inset
 
 
