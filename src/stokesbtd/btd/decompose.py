@@ -19,10 +19,8 @@ from stokesbtd.recovery.noise import Noise, resolve_noise
 from stokesbtd.threads import serial_blas
 
 _MAX_ITER = 1000
-_TOL, _TOL_OF_REGIONS = (
-    1e-5,
-    1e-3,
-)  # the states and labels of regions are settled before the fit, which only refines maps
+_TOL = 1e-5
+_TOL_OF_REGIONS = 3e-3  # their states and labels are settled before the fit, which only refines the maps
 _FLOAT32_CONDITION, _FLOAT32_TOL = 1e3, 1e-9
 _RESIDUAL_PIXELS = 2**16
 
@@ -124,7 +122,9 @@ def decompose(
         scene=plan.scene,
         chosen=tuple(name for name in ("n_states", "rank") if getattr(request, name) is None),
         region_labels=None if plan.labels is None else renumbered[plan.labels],
-        empty=None if measurement.valid is None or plan.labels is not None else ~measurement.valid.any(axis=0),
+        empty=None
+        if measurement.valid is None or plan.labels is not None
+        else np.asarray(~measurement.valid.any(axis=0)),
     )
 
 
@@ -171,7 +171,11 @@ def _start(plan: Plan, request: Request, init: str | Decomposition, rng: np.rand
     target = plan.problem.target
     if request.earlier is not None:
         return starts.warm_start(target, request.earlier, plan.states)
-    return (starts.random_start if init == "random" else starts.kmeans_start)(target, plan.ranks, plan.states, rng)
+    if init == "random":
+        return starts.random_start(target, plan.ranks, plan.states, rng)
+    if plan.scene == "regions" and plan.states is not None:
+        return starts.coarse_start(plan.problem, plan.ranks, plan.states, rng)
+    return starts.kmeans_start(target, plan.ranks, plan.states, rng)
 
 
 def _residuals(measurement: Measurement, factors: Factors, noise: Noise | None) -> tuple[float, float | None]:

@@ -1,15 +1,16 @@
 """Whether a scene is a true mixture, and of how many states of what rank, from short fits to a thinned image.
 
-In a mixture no pixel shows a state on its own, and only the low rank of the maps reveals the states. So a scene
-counts as one if a low-rank model fits it down to the noise, and clearly better than with states that pixels do show.
+In a mixture no pixel shows a state on its own, and only the low rank of the maps reveals the states. Any smooth scene
+is nearly of low rank, though, and free states would drift to full polarization on it. So a mixture must fit down to
+the noise, and either have no regions at all or have a definite rank and need states that no pixel shows.
 """
 
 from dataclasses import dataclass, replace
-from functools import cache
 
 import numpy as np
 
 from stokesbtd.btd.factors import Factors
+from stokesbtd.btd.options import Rank, ranks_for
 from stokesbtd.btd.problem import Problem
 from stokesbtd.btd.solvers.hals import Hals
 from stokesbtd.btd.solvers.loop import solve
@@ -17,13 +18,16 @@ from stokesbtd.btd.starts import kmeans_start
 from stokesbtd.btd.target import Target, reduce_measurement
 from stokesbtd.measurement import Measurement
 
-_SIDE = 128  # of the thinned image, unless the given ranks need more
-_ITERATIONS, _TOL = 60, 5e-4
-_FIRST_RANK, _LARGEST_RANK, _MOST_STATES = 8, 24, 8
+_SIDE = 112  # of the thinned image, unless the given ranks need more
+_ITERATIONS, _TOL = 50, 1e-3
+_FIRST_RANK, _LARGEST_RANK, _MOST_STATES = 8, 16, 8
 _PRICE = 2.2  # of a parameter, in noise variances: a rank-one term that fits only noise gains about 2 for each
+_STATE_PRICE = 0.5  # in ranks, or two copies of a state could each take half of its map
 _NEAR_NOISE = 1.25
 _NEARLY_EXACT = 0.01  # of the variation in polarization: what short fits leave of data without noise
-_CLEARLY_BETTER = 1.15
+_UNLIKE_NEIGHBOURS = 0.3  # a correlation
+_DEFINITE_RANK = 2.0  # the last rank gains this many times what the next would
+_CLEARLY_BETTER = 0.08  # a share of the cost
 
 
 @dataclass(frozen=True)
@@ -41,70 +45,97 @@ class MixtureSearch:
         measurement: Measurement,
         variance: float,
         n_states: int | None,
-        rank: int | tuple[int, ...] | None,
+        rank: Rank,
         states: np.ndarray | None,
         seed: int,
     ) -> None:
         self.n_states, self.rank, self.states, self.seed = n_states, rank, states, seed
-        given = sum(rank) if isinstance(rank, tuple) else (rank or 0) * (n_states or 4)
-        self.target = _thinned(measurement, max(_SIDE, 2 * given))
-        self.size = self.target.planes.size
-        self.variance = variance / self.target.cost_unit
+        given = max(rank) if isinstance(rank, tuple) else rank or 0
+        side = max(_SIDE, 2 * given * (n_states or 4))
+        self.target = _thinned(measurement, side, 0)
+        self.largest = max(min(_LARGEST_RANK, min(self.target.shape) // 3), given, 1)
+        self.trials: dict[tuple[int, int], Trial] = {}
+
         flat = self.target.planes.reshape(len(self.target.root), -1).astype(np.float64)
-        self.energies = np.linalg.eigvalsh(flat @ flat.T)
-        self.floor = _NEARLY_EXACT * self.energies[:-1].sum() + 1e-12 * self.size
-        self.trial = cache(self._trial)
-        dimensions = np.count_nonzero(self.energies > _NEAR_NOISE * self.variance * flat.shape[1] + self.floor / 10)
-        self.first = n_states or max(int(dimensions), 1), rank or max(min(_FIRST_RANK, min(self.target.shape) // 6), 1)
+        energies, axes = np.linalg.eigh(flat @ flat.T)
+        self.noise = variance / self.target.cost_unit * flat.size
+        self.variation = energies[:-1].sum()  # what one state leaves
+        self.floor = _NEARLY_EXACT * self.variation + 1e-12 * flat.size
+        self.allowed = _NEAR_NOISE * self.noise + self.floor
+        self.dimensions = int(np.count_nonzero(energies > _NEAR_NOISE * self.noise / len(flat) + self.floor / 10))
+        self.first = n_states or max(self.dimensions, 1), given or max(min(_FIRST_RANK, self.largest // 2), 1)
+        diagonal = _thinned(measurement, side, 1).planes.reshape(flat.shape)
+        shared = np.vdot(axes[:, :-1].T @ flat, axes[:, :-1].T @ diagonal)
+        self.speckled = shared < _UNLIKE_NEIGHBOURS * (self.variation - self.noise * (1 - 1 / len(flat)))
 
     def is_mixture(self, shown_states: np.ndarray) -> bool:
-        if self.first[0] == 1:
+        if min(self.first[0], self.dimensions) < 2:
             return False
-        allowed = _NEAR_NOISE * self.variance * self.size + self.floor
-        if self.rank is None and self.trial(*self.first).cost > max(3 * allowed, self.energies[:-1].sum() / 4):
-            return False  # far from low rank, as real scenes are: not worth a search
-        best = self.best()
-        if best.cost > allowed:
+        first = self._trial(*self.first).cost
+        if self.speckled and first < self.noise + self.variation / 4:
+            return True
+        if first > (self.allowed if self.rank else max(2 * self.allowed, self.variation / 4)):
+            return False  # far from low rank, as real scenes are
+        count, rank = self._descend(free_rank=True)
+        best = self._trial(count, rank)
+        if best.cost > self.allowed or not _are_independent(best.factors):
+            return False
+        # A short fit may stall at the true rank and do better with one more.
+        if not any(self._is_definite(count, near) for near in (rank, rank - 1) if near):
             return False
         if self.states is not None:
             return True
-        ranks = (max(best.factors.ranks),) * len(shown_states)
-        return _are_independent(best.factors) and self._fit(ranks, shown_states).cost > _CLEARLY_BETTER * best.cost
+        margin = self._fit(len(shown_states), rank, shown_states).score - best.score
+        return margin > _CLEARLY_BETTER * self.target.planes.size
 
-    def best(self) -> Trial:
+    def ranks(self) -> tuple[int, ...]:
+        count, rank = self.first if self.n_states and self.rank else self._descend(free_rank=self.rank is None)
+        return ranks_for(count, self.rank or rank)
+
+    def _descend(self, free_rank: bool) -> tuple[int, int]:
         """Walk downhill in the score, over R and one L for all states."""
         here = self.first
         while True:
             count, rank = here
-            moves = []
-            if self.rank is None and isinstance(rank, int):
-                largest = min(_LARGEST_RANK, max(min(self.target.shape) // 3, 1))
-                others = (rank - 1 - rank // 6, rank + 1 + rank // 6, rank - 1, rank + 1)
-                moves = [(count, other) for other in others if 1 <= other <= largest]
-            if self.n_states is None and isinstance(rank, int):
-                fewer = rank if self.rank else max(round(rank * count / (count + 1.5)), 1)
-                moves += [move for move in ((count + 1, fewer), (count - 1, rank)) if 2 <= move[0] <= _MOST_STATES]
-            better = next((move for move in moves if self.trial(*move).score < self.trial(*here).score), None)
+            moves = [(count, rank - 1 - rank // 4), (count, rank - 1), (count, rank + 1)] if free_rank else []
+            if self.n_states is None:
+                for other in (count + 1, count - 1):
+                    alike = round(rank * count / max(other, 1))  # about as many parameters
+                    moves += [(other, alike - 1), (other, alike)] if free_rank else [(other, rank)]
+            counts = range(self.first[0], max(self.first[0], _MOST_STATES) + 1)
+            moves = [move for move in moves if move[0] in counts and 1 <= move[1] <= self.largest]
+            better = next((move for move in moves if self._trial(*move).score < self._trial(*here).score), None)
             if better is None:
-                return self.trial(*here)
+                return here
             here = better
 
-    def _trial(self, count: int, rank: int | tuple[int, ...]) -> Trial:
-        return self._fit(rank if isinstance(rank, tuple) else (rank,) * count, self.states)
+    def _is_definite(self, count: int, rank: int) -> bool:
+        """Whether the fit reaches the noise at this rank, with a last step far larger than the next."""
+        cost = self._trial(count, rank).cost
+        last = self._trial(count, rank - 1).cost - cost if rank > 1 else self.variation
+        by_chance = 1.5 * count * sum(self.target.shape) * (self.noise + self.floor / 10) / self.target.planes.size
+        return cost <= self.allowed and last > _DEFINITE_RANK * max(cost - self._trial(count, rank + 1).cost, by_chance)
 
-    def _fit(self, ranks: tuple[int, ...], states: np.ndarray | None) -> Trial:
-        rng = np.random.default_rng(self.seed)
+    def _trial(self, count: int, rank: int) -> Trial:
+        if (count, rank) not in self.trials:
+            self.trials[count, rank] = self._fit(count, rank, self.states)
+        return self.trials[count, rank]
+
+    def _fit(self, count: int, rank: int, states: np.ndarray | None) -> Trial:
+        ranks, rng = (rank,) * count, np.random.default_rng(self.seed)
         problem = Problem(self.target, ranks, fixed_states=states is not None)
         solution = solve(problem, kmeans_start(self.target, ranks, states, rng), Hals(), _ITERATIONS, _TOL, rng)
-        parameters = sum(rank * (sum(self.target.shape) - rank) for rank in ranks)
-        cost = solution.costs[-1]
-        return Trial(solution.factors, cost, self.size * np.log(cost + self.floor / 10) + _PRICE * parameters)
+        cost, parameters = solution.costs[-1], count * (rank + _STATE_PRICE) * (sum(self.target.shape) - rank)
+        score = self.target.planes.size * np.log(cost + self.floor / 10) + _PRICE * parameters
+        return Trial(solution.factors, cost, score)
 
 
-def _thinned(measurement: Measurement, side: int) -> Target:
-    """Evenly spaced rows and columns, which keep the maps' ranks."""
-    rows, columns = (np.linspace(0, size - 1, min(size, side)).astype(int) for size in measurement.frames.shape[1:])
+def _thinned(measurement: Measurement, side: int, shift: int) -> Target:
+    """Evenly spaced rows and columns, which keep the maps' ranks, moved diagonally by `shift` pixels."""
     frames, valid = measurement.frames, measurement.valid
+    rows, columns = (
+        (np.linspace(0, size - 1, min(size, side)).astype(int) + shift) % size for size in frames.shape[1:]
+    )
     valid = None if valid is None else valid[:, rows[:, None], columns]
     return reduce_measurement(replace(measurement, frames=frames[:, rows[:, None], columns], valid=valid))
 

@@ -61,7 +61,7 @@ class Decomposition:
         def label(rows: slice) -> None:
             labels[rows] = self.maps[:, rows].argmax(axis=0) + 1
 
-        parallel_map(label, row_bands(*labels.shape))
+        parallel_map(label, row_bands(labels.shape[0], labels.shape[1]))
         if self.empty is not None:
             labels[self.empty] = 0
         return labels

@@ -11,14 +11,13 @@ from stokesbtd.btd.options import Rank, ranks_for
 from stokesbtd.btd.problem import Problem
 from stokesbtd.btd.ranks import choose_ranks
 from stokesbtd.btd.selection import choose_states
-from stokesbtd.btd.starts import assign
 from stokesbtd.btd.survey import survey_target
 from stokesbtd.btd.target import reduce_measurement
 from stokesbtd.measurement import Measurement
 from stokesbtd.optics.matrix import mix
 from stokesbtd.recovery.noise import Noise
 
-_MODEL_ERROR = 0.05  # of a low-rank model of a real image, in each Stokes parameter, relative to the typical s0
+_MODEL_ERROR = 0.15  # of a low-rank model of a real image, in each Stokes parameter, relative to the typical s0
 _MOST_SOFTENING = 1e8
 _OVERLAP = 0.1
 
@@ -65,8 +64,7 @@ def plan_from_data(measurement: Measurement, request: Request, noise: Noise) -> 
         search = MixtureSearch(measurement, variance, request.n_states, request.rank, request.states, request.seed)
         if request.scene == "mixture" or search.is_mixture(states):
             del target
-            ranks = search.best().factors.ranks
-            return plain_plan(measurement, request, ranks, "mixture" if request.objective == "auto" else None)
+            return plain_plan(measurement, request, search.ranks(), "mixture" if request.objective == "auto" else None)
 
     if request.earlier is not None and request.states is None:
         from stokesbtd.metrics import pair_states  # SciPy is slow to import
@@ -74,8 +72,8 @@ def plan_from_data(measurement: Measurement, request: Request, noise: Noise) -> 
         states = states[pair_states(request.earlier.s, states)[1]]
     labels = label_pixels(target, states, measurement.valid)
     if request.rank is None:
-        spread = variance * np.sum(np.linalg.pinv(measurement.instrument)[0] ** 2) / target.scale**2
-        ranks = choose_ranks(labels - 1, assign(target, states[:1, 1:])[1], len(states), spread)
+        spread = target.root @ np.linalg.pinv(measurement.instrument) / target.scale
+        ranks = choose_ranks(target, states, labels, variance * spread @ spread.T)
     else:
         ranks = ranks_for(len(states), request.rank)
     if request.objective == "paper":

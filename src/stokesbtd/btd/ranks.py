@@ -2,23 +2,26 @@
 
 import numpy as np
 
-from stokesbtd.btd.survey import cell_sums
-from stokesbtd.limits import MAX_TOTAL_RANK
+from stokesbtd.btd.binning import cell_sums
+from stokesbtd.btd.target import Target
+from stokesbtd.optics.matrix import mix
 
-_LARGEST = 64
-_LEFT_OUT = 0.005  # the share of a map's energy that may go, beyond its noise
+_LARGEST, _LARGEST_SUM, _ALWAYS_ALLOWED = 64, 256, 16  # an iteration's time grows with the square of the sum
+_LEFT_OUT = 0.001  # the share of a map's energy that may go, beyond its noise
 _PREVIEW = 256  # pixels a side
 
 
-def choose_ranks(owners: np.ndarray, brightness: np.ndarray, count: int, variance: float) -> tuple[int, ...]:
-    """From the singular values of each region's image. `variance` is that of the noise in `brightness`."""
-    cell = -(-min(owners.shape) // _PREVIEW)
-    largest = max(min(_LARGEST, min(owners.shape) // 2, MAX_TOTAL_RANK // count), 1)
+def choose_ranks(target: Target, states: np.ndarray, labels: np.ndarray, covariance: np.ndarray) -> tuple[int, ...]:
+    """From the singular values of each region's image. `covariance` is that of the noise in the target's planes."""
+    cell = -(-min(target.shape) // _PREVIEW)
+    largest = max(min(_LARGEST, min(target.shape) // 4, max(_LARGEST_SUM // len(states), _ALWAYS_ALLOWED)), 1)
     ranks = []
-    for r in range(count):
-        inside = owners == r
-        image = cell_sums(brightness[None], cell, inside)[0].astype(np.float64)
+    for label, whitened in enumerate(states @ target.root, start=1):
+        inside = labels == label
+        brightness = mix(whitened[None].astype(target.planes.dtype), target.planes)
+        image = cell_sums(brightness, cell, inside)[0].astype(np.float64)
         energies = np.linalg.eigvalsh(image @ image.T if image.shape[0] <= image.shape[1] else image.T @ image)
-        droppable = np.cumsum(energies) <= _LEFT_OUT * energies.sum() + variance * np.count_nonzero(inside)
+        noise = whitened @ covariance @ whitened * np.count_nonzero(inside)
+        droppable = np.cumsum(energies) <= _LEFT_OUT * energies.sum() + noise
         ranks.append(int(np.clip(np.count_nonzero(~droppable), 1, largest)))
     return tuple(ranks)

@@ -19,7 +19,8 @@ _SEPARATION = 4.0  # standard deviations between two peaks
 _CHANCE_SEPARATION = 6.5  # for a peak that is small enough to be the tail of another
 _VALLEY = 0.5  # the density between two peaks falls to this share of the lower
 _UNEXPLAINED = 0.1  # the share of the scatter that the states may leave
-_BLUR = 0.5
+_BLUR = 0.5  # of the scatter that the peaks leave
+_WIDEST_PEAK = 0.05  # a standard deviation: a wider mean could land where no pixel is, as inside a ring
 _MOST_CONTINUOUS = 6
 
 
@@ -34,10 +35,9 @@ def choose_states(survey: Survey, n_states: int | None = None, seed: int = 0) ->
         return Palette(as_states(np.zeros((n_states or 1, survey.points.shape[1]))), False)
     rng = np.random.default_rng(seed)
     centres = peaks = _distinct_peaks(survey)
-    mean = np.average(survey.points, axis=0, weights=survey.light)[None]
-    tolerated = (
-        _UNEXPLAINED * np.average(np.sum((survey.points - mean) ** 2, axis=1), weights=survey.light) + 4 * FINEST**2
-    )
+    mean = np.average(survey.points, axis=0, weights=survey.light)
+    scatter = np.average(np.sum((survey.points - mean) ** 2, axis=1), weights=survey.light)
+    tolerated = _UNEXPLAINED * scatter + _usual_variance(survey) / 2 + 4 * FINEST**2
     explained = _unexplained(survey, peaks) <= tolerated
     if n_states is not None and n_states < len(peaks):
         centres = kmeans(survey.points, survey.light, n_states, rng, tries=8)[0]
@@ -57,6 +57,11 @@ def _unexplained(survey: Survey, centres: np.ndarray) -> float:
     return float(np.average(beyond.clip(0), weights=survey.light))
 
 
+def _usual_variance(survey: Survey) -> float:
+    order = np.argsort(survey.variances)
+    return survey.variances[order[np.searchsorted(np.cumsum(survey.counts[order]), survey.counts.sum() / 2)]]
+
+
 def _distinct_peaks(survey: Survey) -> np.ndarray:
     """Real regions vary within themselves, so peaks must stand further apart than the scatter that they leave."""
     blur, peaks = FINEST**2, _find_peaks(survey, FINEST**2)
@@ -68,9 +73,8 @@ def _distinct_peaks(survey: Survey) -> np.ndarray:
 def _find_peaks(survey: Survey, blur: float) -> np.ndarray:
     """Peaks of a density in which each window is a bump as wide as its uncertainty, so that edges make none."""
     points, counts = np.ascontiguousarray(survey.points), survey.counts
-    order = np.argsort(survey.variances)
-    usual = survey.variances[order[np.searchsorted(np.cumsum(counts[order]), counts.sum() / 2)]]
-    variances = np.maximum(survey.variances, max(usual, blur))
+    variances = np.maximum(survey.variances, max(_usual_variance(survey), blur))
+    narrow = max(_WIDEST_PEAK**2, 2 * _usual_variance(survey))
     heights = counts / variances ** (points.shape[1] / 2)
     densities = _density(points, points, variances, heights)
     summits = np.flatnonzero(_is_summit(points, variances, densities))
@@ -78,7 +82,7 @@ def _find_peaks(survey: Survey, blur: float) -> np.ndarray:
     for summit in summits[np.argsort(-densities[summits])][: 4 * MAX_STATES]:
         peak, variance = points[summit], variances[summit]
         for _ in range(4):
-            members = np.sum((points - peak) ** 2, axis=1) < 9 * np.minimum(variances, 2 * variance)
+            members = np.sum((points - peak) ** 2, axis=1) < 9 * np.minimum(variances, 2 * variance).clip(max=narrow)
             members[summit] = True
             weights = (counts / variances)[members]
             peak, variance = weights @ points[members] / weights.sum(), counts[members].sum() / weights.sum()

@@ -1,17 +1,22 @@
 """Starting points (section 3.3 of the paper). Each is feasible, and in the model's units."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from stokesbtd.btd.binning import cell_sums
 from stokesbtd.btd.factors import Factors, blocks_of
 from stokesbtd.btd.kmeans import kmeans
-from stokesbtd.btd.problem import Block
+from stokesbtd.btd.problem import Block, Problem
 from stokesbtd.btd.solvers.hals import Hals
-from stokesbtd.btd.target import Target
+from stokesbtd.btd.solvers.loop import solve
+from stokesbtd.btd.target import Target, no_gaps
 from stokesbtd.compiled import kernel
 from stokesbtd.optics.cone import as_states, random_pure_states
 from stokesbtd.threads import parallel_map, row_bands
 
 _SAMPLES = 768
+_COARSE_SIDE, _COARSE_ITERATIONS, _COARSE_TOL = 200, 60, 5e-3
 _WIDENING = 2.0  # the states of a mixture lie outside the clusters of its pixels
 
 
@@ -32,11 +37,32 @@ def kmeans_start(
 ) -> Factors:
     """Cluster the least-squares Stokes vectors, unless the states are known, and factor each cluster's image."""
     centres = _cluster(target, len(ranks), rng) if states is None else states[:, 1:]
-    owners, brightness = assign(target, centres)
+    owners, brightness = _nearest_centres(target, centres)
     if states is None:
         wide = centres + (_WIDENING - 1) * (centres - centres.mean(axis=0))
         states = as_states(wide)
     return factor_regions(owners, brightness, states, ranks, rng)
+
+
+def coarse_start(problem: Problem, ranks: tuple[int, ...], states: np.ndarray, rng: np.random.Generator) -> Factors:
+    """The k-means start, which on a large image is first fitted to a binned copy: most iterations are then cheap."""
+    target = problem.target
+    cell = min(target.shape) // max(_COARSE_SIDE, 5 * max(ranks))
+    if cell < 2:
+        return kmeans_start(target, ranks, states, rng)
+    height, width = (size // cell * cell for size in target.shape)
+    planes = cell_sums(target.planes[:, :height, :width], cell) / cell**2
+    small = replace(target, planes=np.ascontiguousarray(planes), gaps=no_gaps(planes), energy=target.energy / cell**2)
+    coarse = Problem(small, ranks, problem.fixed_states, problem.overlap)
+    fitted = solve(
+        coarse, kmeans_start(small, ranks, states, rng), Hals(), _COARSE_ITERATIONS, _COARSE_TOL, rng
+    ).factors
+    return replace(fitted, a=_stretch(fitted.a, cell, target.shape[0]), b=_stretch(fitted.b, cell, target.shape[1]))
+
+
+def _stretch(factor: np.ndarray, cell: int, size: int) -> np.ndarray:
+    centres = cell * np.arange(factor.shape[1]) + (cell - 1) / 2
+    return np.array([np.interp(np.arange(size), centres, column) for column in factor], factor.dtype)
 
 
 def warm_start(target: Target, earlier: Factors, states: np.ndarray | None) -> Factors:
@@ -45,7 +71,7 @@ def warm_start(target: Target, earlier: Factors, states: np.ndarray | None) -> F
     return Factors(a, b, earlier.s if states is None else states, earlier.ranks)
 
 
-def assign(target: Target, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _nearest_centres(target: Target, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each pixel, the index of the nearest point in the Poincare ball, and s0."""
     scores = np.zeros((len(centres) + 1, 4), target.planes.dtype)
     inverse = np.linalg.inv(target.root)

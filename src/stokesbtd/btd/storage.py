@@ -7,6 +7,7 @@ import zipfile
 import zlib
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 from uuid import uuid4
 
 import numpy as np
@@ -26,7 +27,7 @@ _IMAGES = ("region_labels", "empty")
 def save(fit: Decomposition, path: str | os.PathLike[str]) -> None:
     facts = {name: getattr(fit, name) for name in (*_FACTS, "ranks", "chosen")}
     facts |= {"format": FORMAT, "version": VERSION, "noise": fit.noise and asdict(fit.noise)}
-    arrays = {"facts": json.dumps(facts), "A": fit.factors.a.T, "B": fit.factors.b.T, "S": fit.states.T}
+    arrays: dict[str, Any] = {"facts": json.dumps(facts), "A": fit.factors.a.T, "B": fit.factors.b.T, "S": fit.states.T}
     arrays |= {name: getattr(fit, name) for name in ("history", *_IMAGES) if getattr(fit, name) is not None}
     draft = Path(path).with_name(f".{uuid4().hex}.partial")
     try:
@@ -55,8 +56,9 @@ def load(path: str | os.PathLike[str]) -> Decomposition:
             arrays["history"],
             noise=facts["noise"] and Noise(**facts["noise"]),
             chosen=tuple(facts["chosen"]),
+            region_labels=arrays.get("region_labels"),
+            empty=arrays.get("empty"),
             **{name: facts[name] for name in _FACTS},
-            **{name: arrays.get(name) for name in _IMAGES},
         )
         if facts["format"] != FORMAT or not _is_sound(fit):
             raise ValueError("its parts do not fit together")

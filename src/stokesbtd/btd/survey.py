@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from stokesbtd.btd.binning import cell_sums
 from stokesbtd.btd.hot_pixels import without_hot_pixels
 from stokesbtd.btd.target import Target, reduce_measurement
 from stokesbtd.measurement import Measurement
 from stokesbtd.recovery.noise import Noise
-from stokesbtd.threads import parallel_map, row_bands, serial_blas
+from stokesbtd.threads import serial_blas
 
 FINEST = 0.002  # differences in the Poincare ball below this are not told apart
 _WANTED_PRECISION = 0.025  # of one window's point
@@ -60,23 +61,6 @@ def survey_target(target: Target, measurement: Measurement, noise: Noise) -> Sur
     variances += 4 * np.maximum(unevenness - 2 * variances, 0)
     kept = (variances < 1) & (np.sum(points**2, axis=0) < 100)
     return _pooled(Survey(points.T[kept], variances[kept], np.ones(kept.sum()), windows[0, kept] / 4))
-
-
-def cell_sums(planes: np.ndarray, cell: int, weights: np.ndarray | None = None) -> np.ndarray:
-    """Sums over squares of `cell` pixels; those at the bottom and right edges may be smaller."""
-    _, height, width = planes.shape
-
-    def sum_band(cell_rows: slice) -> np.ndarray:
-        rows = slice(cell_rows.start * cell, cell_rows.stop * cell)
-        band = planes[:, rows] if weights is None else planes[:, rows] * weights[rows]
-        for _ in range(2):
-            total = band[:, ::cell].copy()
-            for offset in range(1, cell):
-                total[:, : -(-(band.shape[1] - offset) // cell)] += band[:, offset::cell]
-            band = total.mT
-        return band
-
-    return np.concatenate(parallel_map(sum_band, row_bands(-(-height // cell), width * cell)), axis=1)
 
 
 def _usable_pixels(measurement: Measurement) -> np.ndarray | None:

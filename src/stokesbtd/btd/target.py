@@ -14,7 +14,7 @@ from stokesbtd.optics.matrix import mix
 from stokesbtd.recovery.pixelwise import least_squares
 from stokesbtd.threads import parallel_map, row_bands
 
-_BAND_SAMPLES = 2**15  # as float64, a band stays in the cache
+_BAND_SAMPLES = 2**16  # as float64, a band stays in the cache
 
 
 @dataclass(frozen=True)
@@ -85,11 +85,17 @@ def reduce_measurement(measurement: Measurement, softening: float = 0.0, dtype: 
         np.subtract(samples, np.matmul(matrix, stokes, out=misfit), out=misfit)
         if valid is not None:
             misfit *= valid[:, rows].reshape(samples.shape)
-        return energy, np.vdot(misfit, misfit)
+        return float(energy), float(np.vdot(misfit, misfit))
 
-    energy, unexplained = np.sum(parallel_map(reduce, row_bands(*frames.shape[1:], _BAND_SAMPLES // len(frames))), 0)
+    bands = row_bands(frames.shape[1], frames.shape[2], _BAND_SAMPLES // len(frames))
+    energy, unexplained = np.sum(parallel_map(reduce, bands), axis=0)
     gaps = _find_gaps(valid, planes, matrix, root, softening)
     return Target(planes, gaps, root, energy, peak / gain, peak**2, unexplained * peak**2)
+
+
+def no_gaps(planes: np.ndarray) -> Gaps:
+    none, size = np.empty(0, np.int64), len(planes)
+    return Gaps(none, np.empty((0, size), planes.dtype), none, np.empty((0, size, size), planes.dtype))
 
 
 def _find_gaps(
@@ -97,8 +103,7 @@ def _find_gaps(
 ) -> Gaps:
     size = len(planes)
     if valid is None:
-        none = np.empty(0, np.int64)
-        return Gaps(none, np.empty((0, size), planes.dtype), none, np.empty((0, size, size), planes.dtype))
+        return no_gaps(planes)
     pixels = np.flatnonzero(~valid.all(axis=0))
     packed = np.zeros((len(pixels), -(-len(valid) // 64) * 8), np.uint8)
     for m, frame in enumerate(valid):

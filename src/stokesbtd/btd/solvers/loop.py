@@ -14,7 +14,7 @@ from stokesbtd.btd.solvers.bpg import Bpg
 from stokesbtd.btd.solvers.hals import Hals
 from stokesbtd.btd.solvers.momentum import Momentum
 
-_WINDOW = 10  # iterations over which progress is judged
+_WINDOWS = (3, 20)  # progress is judged over the last quarter of the iterations, within these bounds
 _TIDY_EVERY = 8
 
 
@@ -55,7 +55,8 @@ def solve(
         if cost < lowest:
             lowest, best = cost, factors
         costs.append(lowest)
-        stalled = iteration > _WINDOW and costs[-1 - _WINDOW] - lowest < tol * _WINDOW * lowest
+        window = min(max(iteration // 4, _WINDOWS[0]), _WINDOWS[1])
+        stalled = iteration > window and costs[-1 - window] - lowest < tol * window * lowest
         converged = stalled or (tol > 0 and lowest <= rounding)
         if (should_stop is not None and should_stop(iteration, lowest)) or converged:
             return Solution(best, costs, bool(converged))

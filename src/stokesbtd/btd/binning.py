@@ -1,0 +1,22 @@
+"""Coarse copies of an image."""
+
+import numpy as np
+
+from stokesbtd.threads import parallel_map, row_bands
+
+
+def cell_sums(planes: np.ndarray, cell: int, weights: np.ndarray | None = None) -> np.ndarray:
+    """Sums over squares of `cell` pixels; those at the bottom and right edges may be smaller."""
+    _, height, width = planes.shape
+
+    def sum_band(cell_rows: slice) -> np.ndarray:
+        rows = slice(cell_rows.start * cell, cell_rows.stop * cell)
+        band = planes[:, rows] if weights is None else planes[:, rows] * weights[rows]
+        for _ in range(2):
+            total = band[:, ::cell].copy()
+            for offset in range(1, cell):
+                total[:, : -(-(band.shape[1] - offset) // cell)] += band[:, offset::cell]
+            band = total.mT
+        return band
+
+    return np.concatenate(parallel_map(sum_band, row_bands(-(-height // cell), width * cell)), axis=1)
