@@ -13,7 +13,6 @@ import numpy as np
 import pytest
 import stand_ins
 import tifffile
-from PIL import Image
 
 import stokesbtd as sb
 from stokesbtd import limits
@@ -290,8 +289,8 @@ def test_names_stay_text(tmp_path, capsys):
     assert main(["recover", str(source), "--instrument", "six-state", "-o", str(out)]) == 0
     assert ", ".join(names) in capsys.readouterr().out
     assert json.loads((out / "run.json").read_text())["input"]["channel_names"] == names
-    with Image.open(out / "report.png") as report, tifffile.TiffFile(out / "stokes.tif") as tiff:
-        assert report.text["Title"] == source.name
+    with tifffile.TiffFile(out / "stokes.tif") as tiff:
+        assert source.name in tiff.imagej_metadata["Info"]
         assert ", ".join(names) in tiff.imagej_metadata["Info"]
 
 

@@ -1,8 +1,8 @@
+import imagecodecs
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
-from PIL import Image
 
 import stokesbtd as sb
 from stokesbtd.plot.report import ReportData, report, save_png
@@ -80,5 +80,5 @@ def test_a_report_draws_odd_results(tmp_path, count, size, shape, light):
     figure = report(data)
     save_png(figure, tmp_path / "a.png")
     assert sum(ax.get_title().startswith("State ") for ax in figure.axes) == count
-    with Image.open(tmp_path / "a.png") as image:
-        assert image.text["Title"] == title.replace("\udcff", "\ufffd")
+    assert figure.texts[0].get_text() == title.replace("\udcff", "\ufffd") and not figure.texts[0].get_parse_math()
+    assert imagecodecs.imread(tmp_path / "a.png").shape[1] == int(figure.bbox.width)

@@ -1,5 +1,7 @@
 """The entry point: parse, run one command, and turn failures into one sentence."""
 
+import atexit
+import gc
 import re
 import signal
 import sys
@@ -57,6 +59,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:  # as a program
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that unfinished results are cleared away
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+        # Numba and Matplotlib load many lasting objects, which are slow to search for cycles, also at exit.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     try:
         args = build_parser().parse_args(_join_lists(sys.argv[1:] if argv is None else argv) or ["--help"])
         getattr(import_module("stokesbtd.cli.commands"), args.command)(args)

@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 from stokesbtd.optics import quantities
 from stokesbtd.optics.birefringence import birefringence
 from stokesbtd.optics.cone import is_physical
-from stokesbtd.plot.style import ANGLES, LABEL_COLORS, SMALL, UNPHYSICAL, angle_wheel, color_bar, shades
+from stokesbtd.palette import LABEL_COLORS
+from stokesbtd.plot.style import ANGLES, SMALL, UNPHYSICAL, angle_wheel, color_bar, shades
 from stokesbtd.preview import thin
 
 Limits = tuple[float, float]
@@ -24,12 +25,10 @@ def show(
     ax: Axes, values: np.ndarray, title: str, colors: Colormap | None = None, limits: Any = (None, None)
 ) -> AxesImage:
     """Draw a thinned (H, W) or (H, W, 3) array without ticks."""
-    ax.set(xticks=[], yticks=[])
+    ax.set_axis_off()
     ax.set_title(title, fontsize=10, y=1, pad=4)
-    ax.spines[:].set_visible(False)
-    return ax.imshow(
-        values, colors, vmin=limits[0], vmax=limits[1], origin="upper", interpolation="nearest", aspect="equal"
-    )
+    sharp: dict[str, Any] = {"interpolation": "nearest", "interpolation_stage": "data"}
+    return ax.imshow(values, colors, vmin=limits[0], vmax=limits[1], origin="upper", aspect="equal", **sharp)
 
 
 def upper_limit(values: np.ndarray, percentile: float = 99.5) -> float:

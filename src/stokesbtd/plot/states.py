@@ -3,12 +3,14 @@
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.image import AxesImage
+from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from stokesbtd.optics import quantities
+from stokesbtd.palette import LABEL_COLORS
 from stokesbtd.plot.images import show, upper_limit
-from stokesbtd.plot.style import LABEL_COLORS, SMALL, corner, shades
+from stokesbtd.plot.style import SMALL, corner, shades
 from stokesbtd.preview import thin
 
 _CIRCLE = np.exp(1j * np.linspace(0, 2 * np.pi, 97))
@@ -33,7 +35,9 @@ def ellipse(ax: Axes, state: ArrayLike, label: int = 1) -> None:
         heading = (curve[25] - curve[23]) / abs(curve[25] - curve[23])
         head = curve[24] + 0.2 * heading * np.array([1, -0.8 + 0.7j, -0.8 - 0.7j])
         ax.fill(head.real, head.imag, color=color, lw=0)
-    ax.set(xlim=(-1.15, 1.15), ylim=(-1.15, 1.15), xticks=[], yticks=[], aspect="equal")
+    ax.add_artist(Rectangle((-1.15, -1.15), 2.3, 2.3, color="white", zorder=0))
+    ax.set(xlim=(-1.15, 1.15), ylim=(-1.15, 1.15), aspect="equal")
+    ax.set_axis_off()
 
 
 def state_map(ax: Axes, activation: ArrayLike, state: ArrayLike, label: int = 1) -> AxesImage:
@@ -43,7 +47,9 @@ def state_map(ax: Axes, activation: ArrayLike, state: ArrayLike, label: int = 1)
     if quantities.dolp(state) >= 0.005:
         title += f", AoLP {quantities.aolp(state):.0f}°"
     image = show(ax, values, title, shades("gray"), (0, upper_limit(values, 99.9)))
-    ax.spines[:].set(visible=True, color=LABEL_COLORS[label], linewidth=2)
+    ax.add_artist(
+        Rectangle((0, 0), 1, 1, fill=False, ec=LABEL_COLORS[label], lw=2, transform=ax.transAxes, clip_on=False)
+    )
     ellipse(corner(ax, 0.27, _darkest_corner(values)), state, label)
     return image
 
@@ -81,7 +87,7 @@ def poincare(ax: Axes, states: ArrayLike, truth: ArrayLike | None = None) -> Non
     if radius < 1:
         ax.text(0, -1.08, f"Enlarged: the rim is DoP {radius:g}", ha="center", va="top", fontsize=SMALL)
     ax.set_title(title, fontsize=10, y=1, pad=4)
-    ax.set(xlim=(-1.2, 1.2), ylim=(-1.2, 1.2), xticks=[], yticks=[], aspect="equal")
+    ax.set(xlim=(-1.2, 1.2), ylim=(-1.2, 1.2), aspect="equal")
     ax.set_axis_off()
 
 

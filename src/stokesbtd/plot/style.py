@@ -8,19 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Colormap, ListedColormap
 
+from stokesbtd.palette import LABEL_COLORS as LABEL_COLORS
+
 UNDEFINED = "0.5"
 UNPHYSICAL = "#ff2a2a"
 SMALL = 8  # points
-
-# Row 0 is for pixels without data, row r for state r.
-LABEL_COLORS = np.vstack(
-    [
-        (0, 0, 0),
-        colormaps["tab10"]([0, 1, 2, 3, 4, 9, 6, 8, 5, 7])[:, :3],
-        colormaps["tab20"](range(1, 20, 2))[:, :3],
-        colormaps["tab20b"]([0, 4, 8, 12, 16, 2, 6, 10, 14, 18, 3, 11])[:, :3],
-    ]
-)
 
 # Red at 0 degrees, green at 60 and blue at 120, as is usual, but without the bright bands of "hsv".
 ANGLES = ListedColormap(
@@ -45,7 +37,7 @@ def corner(ax: Axes, share: float, place: str = "SE") -> Axes:
     """Square axes in the corner NW, NE, SW or SE, with `share` of the shorter side."""
     left, bottom = (0.985 - share if far else 0.015 for far in ("E" in place, "N" in place))
     inset = ax.inset_axes((left, bottom, share, share))
-    inset.set(xticks=[], yticks=[], aspect="equal", anchor=place)
+    inset.set(aspect="equal", anchor=place)
     return inset
 
 
