@@ -83,7 +83,7 @@ def plain_loop(source, output):
     """The same analysis of each plane and the same arrays, with no survey, scheduler, journal or second process."""
     dataset, states = sb.open_dataset(source), None
     group = zarr.create_group(output, zarr_format=2)
-    codec = {"id": "zstd", "level": 1, "checksum": True}
+    codec = {"id": "zstd", "level": -1, "checksum": True}
     with sb.use_threads(1):
         for plane in dataset.planes():
             analysis = sb.analyze(dataset.read(plane), QLIPP, states=states)

@@ -67,6 +67,7 @@ def _engine_options(args: Namespace) -> dict[str, Any]:
 def run(args: Namespace) -> None:
     from stokesbtd.cli import setup
     from stokesbtd.io.dataset import open_dataset
+    from stokesbtd.io.ome_zarr import UNFINISHED
     from stokesbtd.pipeline.series.api import process_series
     from stokesbtd.pipeline.series.result import IncompleteError
 
@@ -88,6 +89,10 @@ def run(args: Namespace) -> None:
     except IncompleteError as error:
         for plane, cause in list(error.result.unreadable.items())[1:_SHOWN_FAILURES]:
             print(f"Unreadable: {plane}: {cause}", file=sys.stderr)
+        raise
+    except (KeyboardInterrupt, OSError):
+        if args.output.with_name(args.output.name + UNFINISHED).exists():
+            print("The finished tiles are kept, and the same command resumes the run.", file=sys.stderr)
         raise
     if not args.quiet:
         print(*result.notes, sep="\n", end="\n\n")

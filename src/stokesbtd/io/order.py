@@ -32,6 +32,8 @@ def choose_frames(
     """
     if channels is not None:
         return _pick(names, channels), "as chosen"
+    if list(names[:3]) == ["s0", "s1", "s2"] and "DoP" in names:  # our own output, whose maps are named like states
+        return list(range(names.index("DoP"))), "of the Stokes image"
     states = _states(names)
     if states:
         return states, "by state number" + _left_out(names, states)

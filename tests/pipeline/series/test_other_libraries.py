@@ -66,3 +66,10 @@ def test_ome_zarr_py_both_ways(version, stores, tmp_path):
         DATA[0, :, 0], zarr.create_group(tmp_path / "a.zarr", zarr_format=form.zarr_format), fmt=form, axes="cyx"
     )
     np.testing.assert_array_equal(sb.read(tmp_path / "a.zarr"), DATA[0, :, 0])
+
+
+def test_tensorstore_reads_our_chunks(version, stores):
+    tensorstore = pytest.importorskip("tensorstore")
+    driver = "zarr3" if version == "0.5" else "zarr"
+    array = tensorstore.open({"driver": driver, "kvstore": (stores[0] / "0").as_uri()}).result()
+    np.testing.assert_array_equal(array[:, 0].read().result(), series.channels(stores[0])["s0"])

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,7 @@ from stokesbtd.pipeline.series.tiles import Tile, Tiling
 from stokesbtd.pipeline.settings import Settings, make_settings
 from stokesbtd.threads import thread_count
 
+_PICKS = ("channels", "axes", "positions", "times", "z", "region")
 _TILE = 2048
 _VERSIONS = ("0.4", "0.5")
 _WORKER_BYTES, _BYTES_A_PIXEL, _BYTES_A_SAMPLE = 4e8, 160, 12  # a generous guess at a worker's peak memory
@@ -45,14 +47,15 @@ def run_series(
 ) -> SeriesResult:
     """Analyse a series, plate or slide in tiles, with one set of states, and write an OME-Zarr.
 
-    `source` is what `read` takes, or what `open_dataset` returns, which can pick channels, planes and a region.
-    `instrument` and the other keywords are those of `analyze`. `workers` single-threaded processes are started on
-    this machine, by default one a core, unless `scheduler` is a Dask `Client` or the address of a cluster.
+    `source` is what `open_dataset` takes or returns. `instrument` and the other keywords are those of `analyze`, and
+    those of `open_dataset` that pick channels, planes and a region. `workers` single-threaded processes are started
+    on this machine, by default one a core, unless `scheduler` is a Dask `Client` or the address of a cluster.
     A call that was interrupted resumes when it is repeated. If planes are unreadable, the rest is written and an
     `InputError` names them; its `result` is what would have been returned.
     """
     if not isinstance(source, Dataset):
-        source = open_dataset(source, n_frames=_frames_of(instrument))
+        picks = {name: settings.pop(name) for name in _PICKS if name in settings}
+        source = open_dataset(source, n_frames=_frames_of(instrument), **picks)
     return process_series(
         source,
         make_settings(instrument, source.n_frames, **settings),
@@ -93,6 +96,7 @@ def process_series(
         raise InputError(f"zarr_version is {zarr_version!r}; choose '0.4' or '0.5'.")
     tiling = Tiling(tile)
     tiles = tiling.tiles(dataset)
+    settings = _cropped_to_region(dataset, settings)
     _check_settings(dataset, settings, tiles)
     n_workers, n_threads = _share_cores(workers, scheduler, tiles, dataset.n_frames)
     destination = Destination(output, overwrite, [*dataset.paths, *inputs])
@@ -102,12 +106,12 @@ def process_series(
         show = progress or (lambda _: None)
         with destination.claim(identity) as journal:
             with open_engine(scheduler, n_workers, journal.folder, show) as engine:
-                job = Job.of(dataset, with_measured_blank(settings), tiling, destination.draft, n_threads)
+                job = Job.of(dataset, with_measured_blank(settings), tiling, destination.draft, zarr_version, n_threads)
                 from stokesbtd.pipeline.series.summary import Summary  # Matplotlib loads while the workers start
 
-                job = run_steps(engine, job, tiles, journal, identity, zarr_version)
+                job = run_steps(engine, job, tiles, journal, identity)
             show("Writing the tables and the report")
-            record = Summary(job, settings, tiles, journal).write(identity, zarr_version, report)
+            record = Summary(job, settings, tiles, journal).write(identity, report)
         destination.publish(keep_journal=not record["complete"])
     result = SeriesResult.of(destination.final, record)
     if result.unreadable:
@@ -119,6 +123,17 @@ def _frames_of(instrument: Any) -> int | None:
     if isinstance(instrument, Calibration):
         return None
     return 1 if isinstance(instrument, Mosaic) else len(check_instrument(instrument))
+
+
+def _cropped_to_region(dataset: Dataset, settings: Settings) -> Settings:
+    """Correction images may cover the whole frame, or only the region that was picked."""
+    first = dataset.positions[0]
+    part = np.s_[..., first.rows.start : first.rows.stop, first.columns.start : first.columns.stop]
+    whole = (
+        name for name in ("dark", "blank", "mask") if np.shape(getattr(settings, name))[-2:] == first.container.size
+    )
+    cropped: dict[str, Any] = {name: np.asarray(getattr(settings, name))[part] for name in whole}
+    return replace(settings, **cropped)
 
 
 def _check_settings(dataset: Dataset, settings: Settings, tiles: list[Tile]) -> None:
@@ -142,14 +157,14 @@ def _check_settings(dataset: Dataset, settings: Settings, tiles: list[Tile]) -> 
 
 def _share_cores(workers: int | None, scheduler: Any, tiles: list[Tile], n_frames: int) -> tuple[int, int]:
     """Local processes, and threads in each. Cores that tiles or memory cannot fill with processes get threads."""
-    from distributed.system import MEMORY_LIMIT
-
     if workers is not None:
         if scheduler is not None:
             raise InputError("The workers of an existing cluster are not set here; give workers or a scheduler.")
         if not isinstance(workers, Integral) or not 1 <= workers <= limits.MAX_WORKERS:
             raise InputError(f"The number of workers is {workers!r}; give 1 to {limits.MAX_WORKERS}.")
         return min(workers, len(tiles)), 1
+    from distributed.system import MEMORY_LIMIT  # knows the limits of containers and batch systems
+
     each = _WORKER_BYTES + max(tile.n_pixels for tile in tiles) * (_BYTES_A_PIXEL + _BYTES_A_SAMPLE * n_frames)
     count = max(min(thread_count(), len(tiles), int(0.8 * MEMORY_LIMIT / each)), 1)
     return count, 1 if scheduler is not None else thread_count() // count

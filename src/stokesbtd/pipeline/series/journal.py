@@ -1,24 +1,13 @@
 """The record of finished work. Zarr cannot tell a chunk that was never written from an empty one, so this does."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
-from uuid import uuid4
+from typing import Any
 
+from stokesbtd.io.atomic import write_whole
 from stokesbtd.io.container import read_json, reading
 
 JOURNAL = "progress"  # a folder inside the store, removed when every tile is done
-
-
-@contextmanager
-def write_whole(path: Path) -> Iterator[IO[bytes]]:
-    """A file that appears complete or not at all, even when two workers write it at once."""
-    draft = path.with_suffix(f".{uuid4().hex}.partial")
-    with draft.open("wb") as file:
-        yield file
-    draft.replace(path)
 
 
 class Journal:

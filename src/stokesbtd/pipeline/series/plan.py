@@ -39,10 +39,8 @@ def make_plan(engine: Engine, job: Job, tiles: list[Tile]) -> dict[str, Any]:
     survey, brightest, level = _survey(engine, follow_plan(job, plan), tiles)
     if plan["saturation"] == "auto":
         plan["saturation"] = level
-    if not settings.segment:
-        return plan
     if survey is None:
-        raise InputError(f"Every sample of {job.dataset.name} is dark or saturated; check those levels.")
+        return plan
     palette, mixed = choose_states(survey, count, settings.seed), None
     if settings.scene == "mixture" or (settings.scene == "auto" and not palette.distinct):
         [(_, mixed)] = engine.map(find_mixture, follow_plan(job, plan), [brightest])
@@ -80,20 +78,24 @@ def _sample(engine: Engine, job: Job, tiles: list[Tile]) -> list[Patch]:
         if patches := [patch for result in results if not isinstance(result, Unreadable) for patch in result]:
             return [patches[index] for index in rng.permutation(len(patches))[:_SAMPLED_PATCHES]]
     if unreadable:
-        raise InputError(str(unreadable[0]))
+        raise InputError(unreadable[0].cause)
     raise InputError(f"Every sample of {job.dataset.name} is 0, masked or below the dark level; check those settings.")
 
 
 def _survey(engine: Engine, job: Job, tiles: list[Tile]) -> tuple[Survey | None, Tile, float | None]:
     """The survey of all tiles, the tile with the most light, and the saturation level."""
+    failure = f"Every sample of {job.dataset.name} is dark or saturated; check those levels."
     merged, brightest, highest = None, (-np.inf, tiles[0]), (-np.inf, False)
     for tile, look in _in_order(engine.run("Surveying", survey_tile, job, tiles)):
         if isinstance(look, Unreadable):
+            failure = look.cause
             continue
         highest = max(highest, (look.top, look.clips))  # a tile's own top value means nothing if another is higher
         if look.survey is not None:
             merged = look.survey if merged is None else merge_surveys([merged, look.survey])
             brightest = max(brightest, (look.survey.light.sum(), tile))
+    if merged is None and job.settings.segment:
+        raise InputError(failure)
     return merged, brightest[1], highest[0] if highest[1] else None
 
 

@@ -1,15 +1,15 @@
 """The layout of the output: one image a position, whose channels are the Stokes image, its quantities and the maps."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from stokesbtd.io.dataset import Dataset
-from stokesbtd.io.ome_zarr_writer import Pyramid, create_levels, open_level
+from stokesbtd.io.ome_zarr_chunks import Pyramid
 from stokesbtd.pipeline.analysis import stokes_images
 from stokesbtd.pipeline.series.job import Job
 from stokesbtd.pipeline.series.tiles import Tile
@@ -53,7 +53,7 @@ def pyramid(job: Job, index: int) -> Pyramid:
     spacing = replace(spacing, time=_step(spacing.time, position.times), z=_step(spacing.z, position.z))
     origin = position.rows.start, position.columns.start
     planes = len(position.times), len(position.z)
-    return Pyramid(planes, position.size, job.tiling.chunks(position.size), spacing, origin)
+    return Pyramid(planes, position.size, job.tiling.chunks(position.size), spacing, origin, job.zarr_version)
 
 
 def _step(step: float | None, picked: Sequence[int]) -> float | None:
@@ -62,46 +62,46 @@ def _step(step: float | None, picked: Sequence[int]) -> float | None:
     return step * gaps.pop() if step and len(gaps) == 1 else None
 
 
-def create_arrays(job: Job, version: str) -> None:
+def create_arrays(job: Job) -> None:
+    from stokesbtd.io.ome_zarr_metadata import create_levels  # imports Zarr, which workers can do without
+
     n_channels = len(quantity_names(job.settings)) + n_states(job.settings)
     for index, name in enumerate(image_names(job.dataset)):
-        create_levels(job.store / name, pyramid(job, index), n_channels, np.float32, version)
+        create_levels(job.store / name, pyramid(job, index), n_channels, np.float32)
         for label in label_names(job.settings):
-            create_levels(job.store / name / "labels" / label, pyramid(job, index), 1, np.uint8, version)
+            create_levels(job.store / name / "labels" / label, pyramid(job, index), 1, np.uint8)
 
 
 def write_stokes(job: Job, tile: Tile, stokes: np.ndarray) -> None:
     """Each level derives its own quantities, as an angle can only be averaged by way of the Stokes vector."""
-    for level in _levels(job, tile):
-        stokes = _halve(stokes) if level else stokes
-        first = 0
-        array = open_level(image_path(job, tile.plane.position), level, "r+")
-        for image in stokes_images(stokes, job.settings).values():
-            _put(array, tile, level, first, image.data)
-            first += len(image.data)
+
+    def quantities(image: np.ndarray) -> list[np.ndarray]:
+        return [channel for named in stokes_images(image, job.settings).values() for channel in named.data]
+
+    _write(job, tile, "", 0, map(quantities, _halves(stokes)))
 
 
 def write_maps(job: Job, tile: Tile, maps: np.ndarray) -> None:
-    for level in _levels(job, tile):
-        maps = _halve(maps) if level else maps
-        array = open_level(image_path(job, tile.plane.position), level, "r+")
-        _put(array, tile, level, array.shape[1] - len(maps), maps)
+    _write(job, tile, "", len(quantity_names(job.settings)), _halves(maps.astype(np.float32, copy=False)))
 
 
 def write_labels(job: Job, tile: Tile, name: str, labels: np.ndarray) -> None:
-    for level in _levels(job, tile):
-        array = open_level(image_path(job, tile.plane.position) / "labels" / name, level, "r+")
-        _put(array, tile, level, 0, labels[None, :: 2**level, :: 2**level])
+    _write(job, tile, f"labels/{name}", 0, ([labels[:: 2**level, :: 2**level]] for level in count()))
 
 
-def _levels(job: Job, tile: Tile) -> range:
-    return range(len(job.tiling.chunks((tile.rows.length, tile.columns.length))))
+def _write(job: Job, tile: Tile, part: str, first_channel: int, levels: Iterable[Iterable[np.ndarray]]) -> None:
+    layout, path = pyramid(job, tile.plane.position), image_path(job, tile.plane.position) / part
+    for level, channels in zip(range(len(layout.chunks)), levels, strict=False):
+        job.check_wanted()
+        corner = tile.rows.start >> level, tile.columns.start >> level
+        for channel, image in enumerate(channels, first_channel):
+            layout.write(path, level, (tile.plane.time, channel, tile.plane.z), corner, image)
 
 
-def _put(array: Any, tile: Tile, level: int, first: int, channels: np.ndarray) -> None:
-    count, height, width = channels.shape
-    top, left = tile.rows.start >> level, tile.columns.start >> level
-    array[tile.plane.time, first : first + count, tile.plane.z, top : top + height, left : left + width] = channels
+def _halves(image: np.ndarray) -> Iterator[np.ndarray]:
+    while True:
+        yield image
+        image = _halve(image)
 
 
 def _halve(image: np.ndarray) -> np.ndarray:

@@ -5,11 +5,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import zarr
 
 from stokesbtd import __version__
+from stokesbtd.io.atomic import DRAFTS
 from stokesbtd.io.container import read_json
 from stokesbtd.io.dataset import Plane
-from stokesbtd.io.ome_zarr_writer import Channel, describe_image, describe_plate, open_level
+from stokesbtd.io.ome_zarr_metadata import Channel, describe_image, describe_plate
 from stokesbtd.io.results import display_range, write_csv, write_json
 from stokesbtd.optics.order import OrderCheck
 from stokesbtd.pipeline import record
@@ -44,10 +46,10 @@ class Summary:
             self.sums[tiles[number].plane] += fit.get("sums", 0)
         self.shown = self._richest_plane()
 
-    def write(self, identity: dict[str, Any], version: str, with_report: bool) -> dict[str, Any]:
+    def write(self, identity: dict[str, Any], with_report: bool) -> dict[str, Any]:
         """Returns the content of run.json."""
         folder, settings = self.job.store, self.job.settings
-        for draft in folder.rglob("*.partial"):  # of writes that were killed
+        for draft in folder.rglob(DRAFTS):
             draft.unlink(missing_ok=True)
         table = self._rows(sum(self.sums.values()), self.job.dataset.pixel_size) if settings.segment else []  # type: ignore[arg-type]
         if table:
@@ -56,8 +58,8 @@ class Summary:
         level, channels = self._preview()
         if with_report:
             self._draw(level, channels)
-        self._describe_images(channels, version)
-        write_json(folder / RECORD, self._record(identity, version, table))
+        self._describe_images(channels)
+        write_json(folder / RECORD, self._record(identity, table))
         return read_json(folder / RECORD)
 
     def _rows(self, sums: np.ndarray, pixel_size: float | None) -> list[dict[str, Any]]:
@@ -86,9 +88,8 @@ class Summary:
         return level, self._read("", level)
 
     def _read(self, part: str, level: int) -> np.ndarray:
-        return open_level(store.image_path(self.job, self.shown.position) / part, level)[
-            self.shown.time, :, self.shown.z
-        ]
+        array = zarr.open_array(store.image_path(self.job, self.shown.position) / part / str(level), mode="r")
+        return np.asarray(array[self.shown.time, :, self.shown.z])
 
     def _draw(self, level: int, channels: np.ndarray) -> None:
         dataset, settings = self.job.dataset, self.job.settings
@@ -110,7 +111,7 @@ class Summary:
         )
         save_png(report(data), self.job.store / "report.png")
 
-    def _describe_images(self, preview: np.ndarray, version: str) -> None:
+    def _describe_images(self, preview: np.ndarray) -> None:
         job = self.job
         names = store.quantity_names(job.settings)
         colors = LABEL_COLORS[1 : 1 + store.n_states(job.settings)]
@@ -123,9 +124,9 @@ class Summary:
         images = store.image_names(job.dataset)
         for index, (image, position) in enumerate(zip(images, job.dataset.positions, strict=True)):
             name = position.name if image else title
-            describe_image(job.store / image, name, store.pyramid(job, index), channels, labels, version)
+            describe_image(job.store / image, name, store.pyramid(job, index), channels, labels)
         if len(images) > 1:
-            describe_plate(job.store, title, images, version)
+            describe_plate(job.store, title, images, job.zarr_version)
 
     def _saturated_pixels(self) -> int:
         return sum(fit["saturated"] for fit in self.fits.values())
@@ -155,7 +156,7 @@ class Summary:
             notes.append(f"INCOMPLETE: {len(self.unreadable)} of {dataset.n_planes} planes are unreadable.")
         return list(filter(None, notes))
 
-    def _record(self, identity: dict[str, Any], version: str, table: list[dict[str, Any]]) -> dict[str, Any]:
+    def _record(self, identity: dict[str, Any], table: list[dict[str, Any]]) -> dict[str, Any]:
         dataset, settings = self.job.dataset, self.job.settings
         positions = [
             {"name": one.name, "image": image, "source": one.container.path, "times": list(one.times), "z": list(one.z)}
@@ -176,7 +177,8 @@ class Summary:
                 "pixel_size_um": dataset.pixel_size,
                 "positions": positions,
             },
-            "settings": record.describe_settings(self.given) | {"tile": self.job.tiling.side, "zarr_version": version},
+            "settings": record.describe_settings(self.given)
+            | {"tile": self.job.tiling.side, "zarr_version": self.job.zarr_version},
             "conventions": record.CONVENTIONS,
             "measurement": {
                 "condition_number": np.linalg.cond(settings.matrix),

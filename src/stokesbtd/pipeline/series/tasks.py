@@ -8,13 +8,14 @@ import numpy as np
 
 from stokesbtd.btd.factors import blocks_of
 from stokesbtd.btd.survey import Survey, survey
+from stokesbtd.io.atomic import write_whole
 from stokesbtd.measurement import find_saturation
 from stokesbtd.optics.matrix import mix
 from stokesbtd.pipeline.analysis import region_sums
 from stokesbtd.pipeline.plane import process, survey_input
 from stokesbtd.pipeline.series import store
 from stokesbtd.pipeline.series.job import Job
-from stokesbtd.pipeline.series.journal import JOURNAL, write_whole
+from stokesbtd.pipeline.series.journal import JOURNAL
 from stokesbtd.pipeline.series.tiles import Span, Tile
 from stokesbtd.pipeline.settings import Settings
 
@@ -84,6 +85,7 @@ def fit_tile(job: Job, tile: Tile) -> dict[str, Any]:
     if tile.is_whole_plane:
         store.write_maps(job, tile, fit.maps)
     else:
+        job.check_wanted()
         with write_whole(_factors_path(job, tile)) as file:
             np.savez(file, a=fit.factors.a, b=fit.factors.b, ranks=fit.ranks)
     return result | {

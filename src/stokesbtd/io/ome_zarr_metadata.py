@@ -1,4 +1,4 @@
-"""Writing OME-Zarr 0.4 and 0.5: pyramids of TCZYX arrays, label images and plates."""
+"""The metadata of OME-Zarr 0.4 and 0.5: pyramids of TCZYX arrays, label images and plates."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,23 +9,9 @@ import numpy as np
 import zarr
 from zarr.codecs import Crc32cCodec, ZstdCodec
 
-from stokesbtd.io.container import Spacing
+from stokesbtd.io.ome_zarr_chunks import ZSTD_LEVEL, Pyramid
 
-_ZSTD_LEVEL = 1
-
-
-@dataclass(frozen=True)
-class Pyramid:
-    """The geometry that an image and its label images share. Each level halves the one before, rounding up."""
-
-    planes: tuple[int, int]  # times and z
-    size: tuple[int, int]
-    chunks: tuple[int, ...]  # side of a chunk at each level
-    spacing: Spacing
-    origin: tuple[int, int] = (0, 0)  # of the first pixel in the source
-
-    def size_at(self, level: int) -> tuple[int, int]:
-        return -(-self.size[0] // 2**level), -(-self.size[1] // 2**level)
+_ZARR_FORMATS: dict[str, Any] = {"0.4": 2, "0.5": 3}
 
 
 @dataclass(frozen=True)
@@ -36,39 +22,37 @@ class Channel:
     color: Sequence[float] = (1, 1, 1)
 
 
-def create_levels(path: Path, pyramid: Pyramid, n_channels: int, dtype: type, version: str) -> None:
-    """Empty arrays. What is never written reads as NaN, or as label 0, and every chunk carries a checksum."""
+def create_levels(path: Path, pyramid: Pyramid, n_channels: int, dtype: type) -> None:
+    """Empty arrays. What is never written reads as NaN, or as label 0."""
     codecs: dict[str, Any]
-    if version == "0.5":
-        codecs = {"compressors": (ZstdCodec(level=_ZSTD_LEVEL), Crc32cCodec()), "dimension_names": tuple("tczyx")}
-    else:
+    if pyramid.version == "0.5":
         codecs = {
-            "compressors": {"id": "zstd", "level": _ZSTD_LEVEL, "checksum": True},
+            "compressors": (ZstdCodec(level=ZSTD_LEVEL, checksum=True), Crc32cCodec()),
+            "dimension_names": tuple("tczyx"),
+        }
+    else:  # the checksum is inside each zstd frame; some readers refuse metadata that mention it
+        codecs = {
+            "compressors": {"id": "zstd", "level": ZSTD_LEVEL},
             "chunk_key_encoding": {"name": "v2", "separator": "/"},
         }
-    for level, side in enumerate(pyramid.chunks):
-        height, width = pyramid.size_at(level)
+    for level in range(len(pyramid.chunks)):
         zarr.create_array(
             path / str(level),
-            shape=(pyramid.planes[0], n_channels, pyramid.planes[1], height, width),
-            chunks=(1, 1, 1, min(side, height), min(side, width)),
+            shape=(pyramid.planes[0], n_channels, pyramid.planes[1], *pyramid.size_at(level)),
+            chunks=(1, 1, 1, *pyramid.chunk_at(level)),
             dtype=dtype,
             fill_value=np.nan if np.dtype(dtype).kind == "f" else 0,
-            zarr_format=3 if version == "0.5" else 2,
+            zarr_format=_ZARR_FORMATS[pyramid.version],
             overwrite=True,
             **codecs,
         )
 
 
-def open_level(path: Path, level: int, mode: Any = "r") -> Any:
-    # Empty chunks are written too: the search for them costs more than they do.
-    return zarr.open_array(path / str(level), mode=mode).with_config({"write_empty_chunks": True})
-
-
 def describe_image(
-    path: Path, name: str, pyramid: Pyramid, channels: Sequence[Channel], labels: dict[str, np.ndarray], version: str
+    path: Path, name: str, pyramid: Pyramid, channels: Sequence[Channel], labels: dict[str, np.ndarray]
 ) -> None:
     """The metadata that makes the arrays at `path` an image. `labels` has the RGB colours of labels 1, 2 ..."""
+    version = pyramid.version
     _write_group(path / "labels", {"labels": list(labels)}, version)
     for label, colors in labels.items():
         rgba = np.c_[np.round(255 * colors), np.full(len(colors), 255)].astype(int).tolist()
@@ -98,7 +82,7 @@ def describe_plate(path: Path, name: str, fields: Sequence[str], version: str) -
         wells.setdefault((row, column), []).append(field)
     rows, columns = (sorted({well[axis] for well in wells}, key=lambda text: (len(text), text)) for axis in (0, 1))
     for row in rows:
-        zarr.open_group(path / row, mode="a", zarr_format=3 if version == "0.5" else 2)
+        zarr.open_group(path / row, mode="a", zarr_format=_ZARR_FORMATS[version])
     for well, images in wells.items():
         _write_group(path.joinpath(*well), {"well": {"images": [{"path": image} for image in images]}}, version)
     plate = {
@@ -145,4 +129,4 @@ def _write_group(path: Path, attributes: dict[str, Any], version: str) -> None:
         for part in (*attributes.get("multiscales", ()), *attributes.values()):
             if isinstance(part, dict):
                 part["version"] = version
-    zarr.open_group(path, mode="a", zarr_format=3 if version == "0.5" else 2).update_attributes(attributes)
+    zarr.open_group(path, mode="a", zarr_format=_ZARR_FORMATS[version]).update_attributes(attributes)

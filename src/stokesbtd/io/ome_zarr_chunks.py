@@ -1,0 +1,52 @@
+"""The chunks of an OME-Zarr pyramid, each with a checksum.
+
+Tiles own whole chunks, so these are encoded and written directly. Zarr's general path costs 2 ms a chunk, which is a
+third of the work on a small plane.
+"""
+
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+from numcodecs import CRC32C, Zstd
+
+from stokesbtd.io.atomic import write_whole
+from stokesbtd.io.container import Spacing
+
+ZSTD_LEVEL = -1  # noise hardly compresses, so this is the level that spends least on trying
+
+
+@dataclass(frozen=True)
+class Pyramid:
+    """The layout that an image and its label images share. Each level halves the one before, rounding up."""
+
+    planes: tuple[int, int]  # times and z
+    size: tuple[int, int]
+    chunks: tuple[int, ...]  # side of a chunk at each level
+    spacing: Spacing
+    origin: tuple[int, int]  # of the first pixel in the source
+    version: str
+
+    def size_at(self, level: int) -> tuple[int, int]:
+        return -(-self.size[0] // 2**level), -(-self.size[1] // 2**level)
+
+    def chunk_at(self, level: int) -> tuple[int, int]:
+        height, width = self.size_at(level)
+        return min(self.chunks[level], height), min(self.chunks[level], width)
+
+    def write(
+        self, path: Path, level: int, place: tuple[int, int, int], corner: tuple[int, int], image: np.ndarray
+    ) -> None:
+        """Write whole chunks at a time, channel and z. `image` starts at the `corner` of one."""
+        tall, wide = self.chunk_at(level)
+        folder = path.joinpath(str(level), "c" if self.version == "0.5" else "", *map(str, place))
+        for top, left in product(range(0, image.shape[0], tall), range(0, image.shape[1], wide)):
+            chunk = image[top : top + tall, left : left + wide]
+            if chunk.shape != (tall, wide):
+                chunk = np.pad(chunk, [(0, tall - chunk.shape[0]), (0, wide - chunk.shape[1])])
+            data = Zstd(ZSTD_LEVEL, checksum=True).encode(np.ascontiguousarray(chunk))
+            row = folder / str((corner[0] + top) // tall)
+            row.mkdir(parents=True, exist_ok=True)
+            with write_whole(row / str((corner[1] + left) // wide)) as file:
+                file.write(CRC32C(location="end").encode(data) if self.version == "0.5" else data)
