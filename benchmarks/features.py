@@ -60,7 +60,9 @@ print(json.dumps([seconds, peak, done.returncode, done.stdout, done.stderr]))
 CLOCKED = """
 import sys, time
 from stokesbtd.cli.main import main
+from stokesbtd import project_to_cone
 from stokesbtd.pipeline import plane
+project_to_cone([1, 0, 0])  # Numba's own start is part of neither
 spent = []
 def clocked(function):
     def call(*args, **options):
@@ -70,7 +72,7 @@ def clocked(function):
         return result
     return call
 plane.recover_checked, plane._decompose = clocked(plane.recover_checked), clocked(plane._decompose)
-assert main(sys.argv[1:]) == 0 and len(spent) == 2
+assert main() == 0 and len(spent) == 2
 print(*spent)
 """
 
@@ -225,7 +227,7 @@ def feature_rows(options, folder):
         case = Case(folder, (48, 64) if options.quick else shape, n_frames, dtype, name != "non-contiguous")
 
         def wanted(feature, name=name):
-            in_scope = name in ("small", "5mp", "50mp") or feature in MAIN
+            in_scope = (name in ("small", "5mp", "50mp") and not options.quick) or feature in MAIN
             return in_scope and any(word in feature for word in options.features)
 
         for feature, (needs, call) in python_features(case).items():
@@ -264,10 +266,17 @@ def share_rows(options, folder):
         crop = sb.demosaic(case.mosaic[:512, :512])[0]
         peer = 3 * timed(lambda: bm3d.bm3d(crop, 2.0))[0] * case.mosaic.size / crop.size  # its time follows the pixels
     for name, path in mosaics.items():
-        words = ["run", path, "--instrument", "mosaic", "-q", "-o", case.output()]
-        seconds, _, status, printed, errors = launch(words, ("-c", CLOCKED))
-        assert status == 0, errors
-        decompose, recover = map(float, printed.splitlines()[-1].split())
+        if not any(word in name for word in options.features):
+            continue
+        words = ["run", path, "--instrument", "mosaic", "-q", "--overwrite", "-o", case.output()]
+        runs = []
+        for _ in range(1 if options.quick else 3):
+            seconds, _, status, _, errors = launch(words)
+            assert status == 0, errors
+            # Clocked without the report, part of which the command does while it recovers.
+            printed = launch([*words, "--no-report"], ("-c", CLOCKED))[3]
+            runs.append([seconds, *map(float, printed.splitlines()[-1].split())])
+        seconds, decompose, recover = np.min(runs, axis=0).tolist()
         rest = f"{1 - (decompose + recover) / seconds:.1%}"
         yield name, seconds, recover, decompose, rest, peer or "-", f"1/{peer / seconds:.0f}" if peer else "-"
 
@@ -316,8 +325,6 @@ def main():
     chosen = options.parse_args()
     if chosen.inputs is None:
         chosen.inputs = ["small"] if chosen.quick else [name for name in INPUTS if name != "50mp"]
-    if chosen.quick and chosen.features == [""] and "limits" not in chosen.tables:
-        chosen.features = list(MAIN[:-1])
     start = time.perf_counter()
     with tempfile.TemporaryDirectory() as folder:
         for name in chosen.tables:

@@ -2,6 +2,8 @@
 
 from argparse import Namespace
 from dataclasses import replace
+from importlib import import_module
+from threading import Thread
 
 from stokesbtd.cli import series, setup
 from stokesbtd.cli.progress import Progress
@@ -11,7 +13,7 @@ from stokesbtd.io.results_folder import check_folder
 from stokesbtd.io.stack import read_plane
 from stokesbtd.pipeline.analysis import Analysis
 from stokesbtd.pipeline.inspection import inspect_dataset
-from stokesbtd.pipeline.plane import process
+from stokesbtd.pipeline.plane import RECOVERING, process
 from stokesbtd.pipeline.record import notes
 
 
@@ -27,8 +29,14 @@ def run(args: Namespace) -> None:
     stack = read_plane(dataset)
     print(f"Mosaic with the cell {settings.camera}." if settings.camera else stack.order, flush=True)
     with Progress(args.quiet) as show:
-        analysis = process(stack, settings, show)
-        analysis = replace(analysis, origin=replace(analysis.origin, files=inputs))
+
+        def begin(step: str) -> None:
+            show(step)
+            if step == RECOVERING and not args.no_report:  # compiled loops leave Python free to load Matplotlib
+                Thread(target=import_module, args=["stokesbtd.plot.report"]).start()
+
+        analysis = process(stack, settings, begin)
+        analysis = replace(analysis, origin=replace(analysis.origin, files=inputs, command=args.words))
         show("Writing the results")
         names = analysis.save(args.output, args.overwrite, report=not args.no_report)
     _summarize(args, analysis, names)

@@ -5,7 +5,7 @@ import gc
 import re
 import signal
 import sys
-from argparse import ArgumentParser
+from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
@@ -63,7 +63,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
     try:
-        args = build_parser().parse_args(_join_lists(sys.argv[1:] if argv is None else argv) or ["--help"])
+        words = sys.argv[1:] if argv is None else argv
+        args = build_parser().parse_args(_join_lists(words) or ["--help"], Namespace(words=("stokesbtd", *words)))
         getattr(import_module("stokesbtd.cli.commands"), args.command)(args)
     except InputError as error:
         return _fail(str(error), 2)

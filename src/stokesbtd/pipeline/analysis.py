@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -33,12 +34,14 @@ class Origin:
     files: tuple[Path, ...] = ()  # never overwritten
     channel_names: tuple[str, ...] = ()
     pixel_size: float | None = None  # micrometres
+    command: tuple[str, ...] = ()  # the words of the command line
 
     @classmethod
-    def of(cls, source: Any) -> Self:
-        """What a stack from `read` knows; nothing, for a plain array."""
-        files = tuple(Path(file).absolute() for file in getattr(source, "paths", ()))
-        name = "" if not files else files[0].name if len(files) == 1 else files[0].parent.name
+    def of(cls, source: Any, *corrections: Any) -> Self:
+        """What stacks from `read` know; nothing, for plain arrays."""
+        own, *others = ([path.absolute() for path in getattr(stack, "paths", ())] for stack in (source, *corrections))
+        name = "" if not own else own[0].name if len(own) == 1 else own[-1].parent.name
+        files = tuple(chain(own, *others))
         return cls(
             name, files, tuple(getattr(source, "channel_names", None) or ()), getattr(source, "pixel_size", None)
         )

@@ -24,6 +24,7 @@ from stokesbtd.recovery.noise import Noise, resolve_noise
 from stokesbtd.recovery.pixelwise import least_squares
 
 Show = Callable[[str], None]
+RECOVERING = "Recovering the Stokes image"
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ def process(raw: ArrayLike, settings: Settings, progress: Show | None = None) ->
     """Correct, decompose and recover."""
     show = progress or (lambda _: None)
     show("Checking the frames")
-    origin = Origin.of(raw)
+    origin = Origin.of(raw, settings.dark, settings.blank, settings.mask)
     prepared = prepare(raw, settings, origin.channel_names)
     settings = blank.with_measured_blank(settings)
     measurement = prepared.measurement
@@ -88,7 +89,7 @@ def process(raw: ArrayLike, settings: Settings, progress: Show | None = None) ->
     if fit is not None and settings.method == "model":
         stokes = fit.stokes
     else:
-        show("Recovering the Stokes image")
+        show(RECOVERING)
         stokes = blank.divide(recover_checked(prepared.source, settings.method, prepared.noise), settings.blank)
     saturated = _count_saturated(prepared.source, stokes.shape[1:])
     return Analysis(stokes, fit, saturated, baseline, settings, prepared.noise, prepared.level, prepared.order, origin)

@@ -31,7 +31,7 @@ def describe_settings(settings: Settings) -> dict[str, Any]:
     def describe(value: Any) -> Any:
         if isinstance(value, Noise):
             return asdict(value)
-        if isinstance(value, Blank) or (not is_dataclass(value) and np.ndim(value) >= 2):
+        if isinstance(value, Blank) or np.ndim(value) >= 2:
             return "image"
         return "given" if is_dataclass(value) else np.asarray(value).tolist()
 
@@ -39,7 +39,6 @@ def describe_settings(settings: Settings) -> dict[str, Any]:
     return described | {
         "instrument": np.asarray(settings.instrument, float).tolist(),
         "cell": settings.camera and list(settings.camera.cell),
-        "blank": described["blank"] and "image",
         "states": None if settings.states is None else np.asarray(settings.states, float).tolist(),
         "birefringence": settings.circular_light,
     }
@@ -64,6 +63,7 @@ def run_record(analysis: Analysis, files: list[str]) -> dict[str, Any]:
         "version": __version__,
         "format_version": FORMAT_VERSION,
         "files": files,
+        "command": origin.command or None,
         "input": {
             "files": origin.files,
             "channel_names": origin.channel_names,
