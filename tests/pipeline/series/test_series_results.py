@@ -10,6 +10,7 @@ import zarr
 from series_samples import QLIPP
 
 import stokesbtd as sb
+from stokesbtd.pipeline.series import tiles
 
 
 def stokes_in(path, level=0, size=4):
@@ -43,6 +44,23 @@ def test_a_tiled_run_matches_an_untiled_one(slide):
     assert abs(decibels(stokes_in(result.path), truth) - decibels(whole.stokes, truth)) < 0.1
     assert sb.metrics.label_accuracy(series.regions(result.path)[0], whole.fit.labels) > 0.995
     assert sb.metrics.label_accuracy(series.regions(result.path)[0, -30:, -30:], labels[-30:, -30:]) > 0.97
+
+
+def test_tiles_do_not_change_the_states_of_a_continuous_scene(run, tmp_path):
+    rows, columns = np.indices((140, 300)) / 100
+    stokes = 1000 * np.array([np.ones_like(rows), 0.6 * np.sin(rows * columns), 0.5 * np.cos(2 * columns), rows / 3])
+    frames = sb.simulate.measure(stokes, QLIPP, snr=30) + 100
+    result = run(files.npy(tmp_path / "a.npy", frames), tmp_path / "a.zarr")
+    whole = sb.analyze(frames, QLIPP, dark=100, method="cone").fit
+    assert sb.metrics.label_accuracy(series.regions(result.path)[0], whole.labels) > 0.995
+
+
+def test_a_slide_that_is_surveyed_in_tiles_keeps_the_state_in_its_corner(slide, run, tmp_path, monkeypatch):
+    monkeypatch.setattr(tiles, "_SURVEYED_WHOLE", 0)
+    path, labels, _ = slide
+    result = run(path, tmp_path / "a.zarr", rank=1)
+    assert sb.metrics.state_error(result.states, series.STATES) < 0.02
+    assert sb.metrics.label_accuracy(series.regions(result.path)[0], labels) > 0.99
 
 
 def test_no_seam_shows_in_the_maps(slide, run, tmp_path):

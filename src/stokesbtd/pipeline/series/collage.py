@@ -5,16 +5,19 @@ from dataclasses import replace
 import numpy as np
 
 from stokesbtd.io.stack import Stack
-from stokesbtd.pipeline.plane import Prepared, prepare
+from stokesbtd.optics.order import OrderCheck
+from stokesbtd.pipeline.plane import prepare
 from stokesbtd.pipeline.series.job import Job
 from stokesbtd.pipeline.series.tasks import has_signal, valid_samples
 from stokesbtd.pipeline.series.tiles import Tile
 from stokesbtd.pipeline.settings import Settings
+from stokesbtd.recovery.noise import Noise
 
 _PATCH = 64
 _PATCHES_A_TILE = 64
 _GAP = 2  # missing columns between patches, so that no estimate reaches across two. Even, for mosaics.
 
+Findings = tuple[Noise, OrderCheck | None]
 Patch = dict[str, np.ndarray]  # the same pixels of the frames ("raw") and of the dark and mask images
 
 
@@ -36,7 +39,12 @@ def cut_patches(job: Job, tile: Tile) -> list[Patch]:
     return patches
 
 
-def examine(patches: list[Patch], settings: Settings, channel_names: tuple[str, ...]) -> Prepared:
+def examine_tile(job: Job, tile: Tile) -> Findings:
+    """For a data set of one tile, which can stand for itself."""
+    return _examine(*job.load(tile), job)
+
+
+def examine_patches(patches: list[Patch], job: Job) -> Findings:
     """The checks and estimates of one plane, on the patches side by side."""
 
     def join(images: list[np.ndarray], mode: str) -> np.ndarray:
@@ -45,5 +53,10 @@ def examine(patches: list[Patch], settings: Settings, channel_names: tuple[str, 
 
     joined: dict = {name: join([patch[name] for patch in patches], "edge") for name in patches[0]}
     joined["mask"] = join([patch.get("mask", np.ones(patch["raw"].shape[1:], bool)) for patch in patches], "constant")
-    stack = Stack(joined.pop("raw"), channel_names, None, "CYX", "", ())
-    return prepare(stack, replace(settings, blank=None, **joined))
+    return _examine(joined.pop("raw"), replace(job.settings, **joined), job)
+
+
+def _examine(raw: np.ndarray, settings: Settings, job: Job) -> Findings:
+    named = Stack(raw, job.dataset.channel_names, None, "CYX", "", ())  # so that an objection can name the frames
+    prepared = prepare(named, replace(settings, blank=None))
+    return prepared.noise, prepared.order

@@ -11,7 +11,7 @@ from stokesbtd.btd.selection import choose_states
 from stokesbtd.btd.survey import Survey, merge_surveys
 from stokesbtd.errors import InputError
 from stokesbtd.pipeline.series.cluster import Engine
-from stokesbtd.pipeline.series.collage import Patch, cut_patches, examine
+from stokesbtd.pipeline.series.collage import Findings, Patch, cut_patches, examine_patches, examine_tile
 from stokesbtd.pipeline.series.job import Job, Unreadable
 from stokesbtd.pipeline.series.tasks import find_mixture, survey_tile
 from stokesbtd.pipeline.series.tiles import Tile
@@ -22,14 +22,14 @@ _SAMPLED_TILES = 16
 _SAMPLED_PATCHES = 256
 
 
-def make_plan(engine: Engine, job: Job, tiles: list[Tile]) -> dict[str, Any]:
+def make_plan(engine: Engine, job: Job) -> dict[str, Any]:
     """The choices as plain data, which a resumed run reads back."""
-    settings = job.settings
+    settings, tiles = job.settings, job.tiling.survey_tiles(job.dataset)
     given, count = _given_states(settings)
-    prepared = examine(_sample(engine, job, tiles), settings, job.dataset.channel_names)
+    noise, order = _examine(engine, job, tiles)
     plan: dict[str, Any] = {
-        "noise": asdict(prepared.noise),
-        "order": prepared.order and asdict(prepared.order),
+        "noise": asdict(noise),
+        "order": order and asdict(order),
         "saturation": None if settings.already_inverted and settings.saturation == "auto" else settings.saturation,
         "states": None if given is None else given.tolist(),
         "scene": settings.scene,
@@ -66,9 +66,18 @@ def _given_states(settings: Settings) -> tuple[np.ndarray | None, int | None]:
     return states, options.agreed_count(counts)
 
 
+def _examine(engine: Engine, job: Job, tiles: list[Tile]) -> Findings:
+    engine.show("Checking the frames")
+    if len(tiles) > 1:
+        return examine_patches(_sample(engine, job, tiles), job)
+    [(_, findings)] = engine.map(examine_tile, job, tiles)
+    if isinstance(findings, Unreadable):
+        raise InputError(findings.cause)
+    return findings
+
+
 def _sample(engine: Engine, job: Job, tiles: list[Tile]) -> list[Patch]:
     """Patches of tiles drawn at random, and of more tiles for as long as those are empty or unreadable."""
-    engine.show("Checking the frames")
     rng = np.random.default_rng(0)
     shuffled, unreadable = rng.permutation(len(tiles)), []
     for start in range(0, len(tiles), _SAMPLED_TILES):

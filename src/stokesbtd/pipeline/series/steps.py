@@ -14,7 +14,7 @@ from stokesbtd.pipeline.series.tiles import Tile
 
 def run_steps(engine: Engine, job: Job, tiles: list[Tile], journal: Journal, identity: dict[str, Any]) -> Job:
     """Write every tile, from wherever the journal stands. Returns the job with the choices that were made."""
-    plan = journal.plan or make_plan(engine, job, tiles)
+    plan = journal.plan or make_plan(engine, job)
     planned = follow_plan(job, plan)
     if journal.plan is None:
         create_arrays(planned)

@@ -1,5 +1,6 @@
 """How planes are cut. Tiles own whole chunks at every level of the pyramid, so no two write to one file."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise, product
@@ -15,6 +16,7 @@ MARGIN = 64  # read around a tile. A multiple of the mosaic cell and of the coar
 _BLEND = 48  # maps fade from tile to tile over this many pixels on each side of their border
 _LARGEST_TILE = 8192
 _LARGEST_CHUNK, _SMALLEST_CHUNK = 1024, 8
+_SURVEYED_WHOLE = 2560**2  # pixels
 _OVERVIEW = 512  # the pyramid ends at this side
 
 
@@ -77,9 +79,16 @@ class Tiling:
         return [Span(start, stop, length) for start, stop in pairwise([*starts, length])]
 
     def tiles(self, dataset: Dataset) -> list[Tile]:
-        grids = [list(product(*map(self.spans, position.size))) for position in dataset.positions]
-        places = ((plane, spans) for plane in dataset.planes() for spans in grids[plane.position])
-        return [Tile(number, plane, *spans) for number, (plane, spans) in enumerate(places)]
+        return _numbered(dataset, [list(product(*map(self.spans, one.size))) for one in dataset.positions])
+
+    def survey_tiles(self, dataset: Dataset) -> list[Tile]:
+        """A survey needs little memory, so it takes a plane whole where it can. The states then ignore the tiling."""
+        largest = max(_SURVEYED_WHOLE, 4 * self.side**2)
+        grids = [
+            list(product(*([Span(0, n, n)] if math.prod(one.size) <= largest else self.spans(n) for n in one.size)))
+            for one in dataset.positions
+        ]
+        return _numbered(dataset, grids)
 
     def around(self, tile: Tile) -> Iterator[Tile]:
         """The tile and those that touch it."""
@@ -98,3 +107,8 @@ class Tiling:
                 break
             sides.append(sides[-1] // 2)
         return tuple(side >> (-(-side // _LARGEST_CHUNK) - 1).bit_length() for side in sides)
+
+
+def _numbered(dataset: Dataset, grids: list[list[tuple[Span, ...]]]) -> list[Tile]:
+    places = ((plane, spans) for plane in dataset.planes() for spans in grids[plane.position])
+    return [Tile(number, plane, *spans) for number, (plane, spans) in enumerate(places)]
