@@ -1,7 +1,8 @@
 """The public entry point of Stokes-BTD."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +12,7 @@ from stokesbtd.btd.factors import Factors
 from stokesbtd.btd.hot_pixels import without_hot_pixels
 from stokesbtd.btd.model import Decomposition
 from stokesbtd.btd.plan import Plan, Request, plain_plan, plan_from_data
-from stokesbtd.btd.solvers.loop import SOLVERS, solve
+from stokesbtd.btd.solvers.loop import SOLVERS, Solution, solve
 from stokesbtd.errors import InputError
 from stokesbtd.measurement import Measurement, Saturation, check_measurement
 from stokesbtd.optics.matrix import mix
@@ -30,6 +31,7 @@ class Progress:
     iteration: int
     max_iter: int
     cost: float
+    result: Callable[[], Decomposition]  # forms the best model so far
 
 
 def decompose(
@@ -76,55 +78,63 @@ def decompose(
     if callback is not None and not callable(callback):
         raise InputError("callback is not callable; pass a function of one argument.")
     measurement = check_measurement(intensities, instrument, mask, saturation)
+    empty = None if measurement.valid is None else np.asarray(~measurement.valid.any(axis=0))
 
     with serial_blas():
         request = _request(measurement, n_states, rank, states, init, objective, scene, tol, seed)
         if objective == "auto":
             measurement = without_hot_pixels(measurement)
-        known_noise = None
         if objective == "paper" and request.n_states is not None and request.rank is not None:
             known_noise = None if noise is None else resolve_noise(measurement, noise)
             plan = plain_plan(measurement, request, options.ranks_for(request.n_states, request.rank))
         else:
             known_noise = resolve_noise(measurement, noise)
             plan = plan_from_data(measurement, request, known_noise)
-        target, rng = plan.problem.target, np.random.default_rng(request.seed)
+        describe = partial(_result, measurement, request, plan, known_noise, solver, empty)
 
-        def in_user_units(cost: float) -> float:
-            return cost * target.cost_unit + target.unexplained
-
-        def should_stop(iteration: int, cost: float) -> bool:
+        def should_stop(so_far: Solution) -> bool:
             try:
                 if callback is not None:
-                    callback(Progress(iteration, limit, in_user_units(cost)))
+                    cost = plan.problem.target.user_cost(so_far.costs[-1])
+                    snapshot = replace(so_far, costs=so_far.costs.copy())
+                    callback(Progress(len(so_far.costs), limit, cost, partial(describe, snapshot)))
             except StopIteration:
                 return True
             return False
 
         if tol is None:
             tol = _TOL_OF_REGIONS if plan.scene == "regions" else _TOL
-        solution = solve(
-            plan.problem, _start(plan, request, init, rng), SOLVERS[solver](), limit, tol, rng, should_stop
-        )
-        factors, order = solution.factors.canonical(target.scale, keep_order=states is not None)
-        residual, residual_over_noise = _residuals(measurement, factors, known_noise)
+        rng = np.random.default_rng(request.seed)
+        start = _start(plan, request, init, rng)
+        return describe(solve(plan.problem, start, SOLVERS[solver](), limit, tol, rng, should_stop))
 
+
+def _result(
+    measurement: Measurement,
+    request: Request,
+    plan: Plan,
+    noise: Noise | None,
+    solver: str,
+    empty: np.ndarray | None,
+    solution: Solution,
+) -> Decomposition:
+    target = plan.problem.target
+    factors, order = solution.factors.canonical(target.scale, keep_order=request.states is not None)
+    residual, residual_over_noise = _residuals(measurement, factors, noise)
     renumbered = np.r_[0, np.argsort(order) + 1].astype(np.uint8)
     return Decomposition(
         factors,
-        history=np.array([in_user_units(cost) for cost in solution.costs]),
+        history=np.array([target.user_cost(cost) for cost in solution.costs]),
         converged=solution.converged,
         residual=residual,
         residual_over_noise=residual_over_noise,
-        noise=known_noise,
-        objective=objective,
+        noise=noise,
+        objective=request.objective,
         solver=solver,
         scene=plan.scene,
         chosen=tuple(name for name in ("n_states", "rank") if getattr(request, name) is None),
         region_labels=None if plan.labels is None else renumbered[plan.labels],
-        empty=None
-        if measurement.valid is None or plan.labels is not None
-        else np.asarray(~measurement.valid.any(axis=0)),
+        empty=empty,
     )
 
 

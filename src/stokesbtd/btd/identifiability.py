@@ -66,9 +66,8 @@ def check_identifiability(fit: Decomposition) -> Identifiability:
         k_ranks.append(_k_rank(blocks))
         if not deficient and k_ranks[-1] < count:
             problems.append(f"Factor {name} as a whole is rank-deficient.")
-    shape = factors.a.shape[1], factors.b.shape[1]
     k_s = _k_rank(list(fit.states[:, None]))
-    return Identifiability(_conditions(shape, fit.ranks, k_ranks[0], k_ranks[1], k_s), tuple(problems))
+    return Identifiability(_conditions(fit.shape, fit.ranks, k_ranks[0], k_ranks[1], k_s), tuple(problems))
 
 
 def _conditions(shape: Sequence[int], ranks: tuple[int, ...], k_a: int, k_b: int, k_s: int) -> tuple[str, ...]:

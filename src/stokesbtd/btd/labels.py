@@ -18,7 +18,7 @@ _REACH = 2 * (_ROUNDS + 3)  # each blur reaches 2 pixels
 
 
 def label_pixels(target: Target, states: np.ndarray, valid: np.ndarray | None) -> np.ndarray:
-    """(H, W) labels 1..R; 0 where a pixel has no valid sample, or lies in an area that is exactly 0."""
+    """(H, W) labels 1..R; 0 deep inside an area that has no samples, or only zeros."""
     height, width = target.shape
     labels = np.empty((height, width), np.uint8)
     whitened = states @ target.root
@@ -39,10 +39,7 @@ def label_pixels(target: Target, states: np.ndarray, valid: np.ndarray | None) -
             counts = valid[:, wide].sum(axis=0, dtype=np.int16)
             energies[-1] = counts.clip(1, len(planes)) - 1
             _explain_gaps(flat, directions, *target.gaps.within(wide, width))
-        found = _mean_field(energies)
-        if valid is not None:
-            found[counts == 0] = 0
-        labels[rows] = found[rows.start - wide.start : rows.stop - wide.start]
+        labels[rows] = _mean_field(energies)[rows.start - wide.start : rows.stop - wide.start]
 
     parallel_map(label_band, row_bands(height, width, max(8 * _REACH * width, 2**17)))
     return labels

@@ -1,6 +1,6 @@
 """The result of `decompose`."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
 
@@ -25,8 +25,8 @@ class Decomposition:
     solver: str
     scene: str | None  # "regions" or "mixture"; None under the paper's objective
     chosen: tuple[str, ...]  # the settings that the data decided
-    region_labels: np.ndarray | None = field(default=None)  # None where the largest map gives the label
-    empty: np.ndarray | None = field(default=None)  # (H, W), true where a pixel has no valid sample
+    region_labels: np.ndarray | None = None  # None where the largest map gives the label
+    empty: np.ndarray | None = None  # (H, W), true where a pixel has no valid sample
 
     @property
     def states(self) -> np.ndarray:
@@ -36,6 +36,11 @@ class Decomposition:
     @property
     def ranks(self) -> tuple[int, ...]:
         return self.factors.ranks
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """(H, W)."""
+        return self.factors.a.shape[1], self.factors.b.shape[1]
 
     @property
     def n_iter(self) -> int:
@@ -54,17 +59,11 @@ class Decomposition:
     @cached_property
     def labels(self) -> np.ndarray:
         """(H, W), 1..R; 0 where there is no data."""
-        if self.region_labels is not None:
-            return self.region_labels
-        labels = np.empty(self.maps.shape[1:], np.uint8)
-
-        def label(rows: slice) -> None:
-            labels[rows] = self.maps[:, rows].argmax(axis=0) + 1
-
-        parallel_map(label, row_bands(labels.shape[0], labels.shape[1]))
-        if self.empty is not None:
-            labels[self.empty] = 0
-        return labels
+        labels = self.region_labels
+        if labels is None:
+            maps, bands = self.maps, row_bands(*self.shape)
+            labels = np.vstack(parallel_map(lambda rows: maps[:, rows].argmax(axis=0).astype(np.uint8) + 1, bands))
+        return labels if self.empty is None else labels * ~self.empty
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a versioned .npz archive, whole or not at all. `stokesbtd.load` reads it."""
@@ -79,13 +78,12 @@ class Decomposition:
         )
 
     def _image(self, mixing: np.ndarray | None) -> np.ndarray:
-        shape = self.factors.a.shape[1], self.factors.b.shape[1]
-        image = np.empty((len(self.ranks if mixing is None else mixing), *shape), np.float32)
+        image = np.empty((len(self.ranks if mixing is None else mixing), *self.shape), np.float32)
 
         def fill(rows: slice) -> None:
             maps = self.factors.maps(rows)
             image[:, rows] = maps if mixing is None else np.tensordot(mixing, maps, 1)
 
         with serial_blas():
-            parallel_map(fill, row_bands(*shape))
+            parallel_map(fill, row_bands(*self.shape))
         return image

@@ -19,7 +19,7 @@ from stokesbtd.recovery.noise import Noise
 
 _MODEL_ERROR = 0.15  # of a low-rank model of a real image, in each Stokes parameter, relative to the typical s0
 _MOST_SOFTENING = 1e8
-_OVERLAP = 0.1
+_OVERLAP = 0.25  # more keeps noise from leaking between the maps of close states; less suits gradual transitions
 
 
 @dataclass(frozen=True)

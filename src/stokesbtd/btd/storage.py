@@ -27,8 +27,9 @@ _IMAGES = ("region_labels", "empty")
 def save(fit: Decomposition, path: str | os.PathLike[str]) -> None:
     facts = {name: getattr(fit, name) for name in (*_FACTS, "ranks", "chosen")}
     facts |= {"format": FORMAT, "version": VERSION, "noise": fit.noise and asdict(fit.noise)}
+    facts["images"] = [name for name in _IMAGES if getattr(fit, name) is not None]  # a damaged index can hide a member
     arrays: dict[str, Any] = {"facts": json.dumps(facts), "A": fit.factors.a.T, "B": fit.factors.b.T, "S": fit.states.T}
-    arrays |= {name: getattr(fit, name) for name in ("history", *_IMAGES) if getattr(fit, name) is not None}
+    arrays |= {name: getattr(fit, name) for name in ("history", *facts["images"])}
     draft = Path(path).with_name(f".{uuid4().hex}.partial")
     try:
         with zipfile.ZipFile(draft, "x", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
@@ -56,9 +57,7 @@ def load(path: str | os.PathLike[str]) -> Decomposition:
             arrays["history"],
             noise=facts["noise"] and Noise(**facts["noise"]),
             chosen=tuple(facts["chosen"]),
-            region_labels=arrays.get("region_labels"),
-            empty=arrays.get("empty"),
-            **{name: facts[name] for name in _FACTS},
+            **{name: facts[name] for name in _FACTS} | {name: arrays[name] for name in facts["images"]},
         )
         if facts["format"] != FORMAT or not _is_sound(fit):
             raise ValueError("its parts do not fit together")
@@ -75,7 +74,7 @@ def load(path: str | os.PathLike[str]) -> Decomposition:
         zlib.error,
     ) as error:
         raise InputError(f"Cannot read {path} as a saved model ({error}); pass a whole model.npz.") from error
-    limits.check_size(1, a.shape[1], b.shape[1], str(path))
+    limits.check_size(1, *fit.shape, str(path))
     return fit
 
 
@@ -94,9 +93,10 @@ def _read(archive: zipfile.ZipFile, name: str) -> np.ndarray:
 def _is_sound(fit: Decomposition) -> bool:
     a, b, states = fit.factors.a, fit.factors.b, fit.states
     return bool(
-        len(a) == len(b) == sum(fit.ranks)
+        a.ndim == b.ndim == states.ndim == 2
+        and len(a) == len(b) == sum(fit.ranks)
         and len(states) == len(fit.ranks) <= limits.MAX_STATES
         and all(np.isfinite(factor).all() and factor.min() >= 0 for factor in (a, b))
         and is_physical(states.T).all()
-        and all(image is None or image.shape == (a.shape[1], b.shape[1]) for image in (fit.region_labels, fit.empty))
+        and all(image is None or image.shape == fit.shape for image in (fit.region_labels, fit.empty))
     )

@@ -53,6 +53,9 @@ class Target:
     def shape(self) -> tuple[int, int]:
         return self.planes.shape[1], self.planes.shape[2]
 
+    def user_cost(self, cost: float) -> float:
+        return cost * self.cost_unit + self.unexplained
+
     def stokes_of(self, whitened: np.ndarray) -> np.ndarray:
         """Values of u, or sums of them, as Stokes vectors in the user's units."""
         return mix(np.linalg.inv(self.root) * self.scale, whitened)

@@ -42,7 +42,7 @@ def solve(
     max_iter: int,
     tol: float,
     rng: np.random.Generator,
-    should_stop: Callable[[int, float], bool] | None = None,
+    should_stop: Callable[[Solution], bool] | None = None,
 ) -> Solution:
     """Stop once the cost falls by less than `tol` of itself an iteration, or when `should_stop` returns True."""
     factors = best = start
@@ -58,12 +58,13 @@ def solve(
         window = min(max(iteration // 4, _WINDOWS[0]), _WINDOWS[1])
         stalled = iteration > window and costs[-1 - window] - lowest < tol * window * lowest
         converged = stalled or (tol > 0 and lowest <= rounding)
-        if (should_stop is not None and should_stop(iteration, lowest)) or converged:
-            return Solution(best, costs, bool(converged))
+        solution = Solution(best, costs, bool(converged))
+        if (should_stop is not None and should_stop(solution)) or converged:
+            break
         if momentum:
             factors = momentum.judge(factors, cost)
         if iteration % _TIDY_EVERY == 0:
             factors = factors.copy()
             if factors.tidy(rng) and momentum:
                 momentum.forget()
-    return Solution(best, costs, False)
+    return solution
