@@ -14,11 +14,10 @@ from stokesbtd.recovery.noise import Noise
 from stokesbtd.threads import parallel_map, row_bands
 
 _BAND_SAMPLES = 2**18
-_BRIGHTNESS_TRUST = 0.01  # relative to the trust in the neighbours' state
+_BRIGHTNESS_TRUST = 0.05  # relative to the trust in the neighbours' state
 _SEEN = 1e-4  # of the full instrument's determinant: below it, the samples that are left do not determine a pixel
 _ROUNDS = 2
-_TRUST = 1.0
-_GUESS_ERROR = 0.03  # relative, apart from noise
+_REACH = 2  # of the neighbours that are asked, in pixels
 
 
 def fill_gaps(stokes: np.ndarray, measurement: Measurement, *, in_cone: bool = False) -> None:
@@ -30,7 +29,7 @@ def fill_gaps(stokes: np.ndarray, measurement: Measurement, *, in_cone: bool = F
         return
     _spread(stokes, known if known.any() else np.asarray(measurement.valid.any(axis=0)))
     for _ in range(_ROUNDS):
-        refit(stokes, measurement, ~known, guess=stokes.copy(), reach=1, in_cone=in_cone)
+        refit(stokes, measurement, ~known, guess=stokes.copy(), in_cone=in_cone)
 
 
 def incomplete(measurement: Measurement) -> np.ndarray:
@@ -45,43 +44,48 @@ def refit(
     pixels: np.ndarray,
     guess: np.ndarray | None,
     *,
-    reach: int = 0,
     noise: Noise | None = None,
     in_cone: bool = False,
 ) -> np.ndarray:
     """Fit the marked pixels in place, and return which of them their own samples determine.
 
-    The fit leans toward the mean of `guess` within `reach` pixels. Without `noise` the guess only settles what the
-    samples leave open; with it, the guess counts more the noisier they are.
+    The fit leans toward the pixel's neighbours in the image `guess`. Without `noise` that only settles what the
+    samples leave open. With it, for an instrument with orthonormal columns, it also stands in for the lost samples.
     """
-    frames, matrix, valid = measurement.frames, measurement.instrument, measurement.valid
+    frames, valid, saturated = measurement.frames, measurement.valid, measurement.saturated
     assert valid is not None
+    unit = float(np.linalg.norm(measurement.instrument, 2))
+    matrix = measurement.instrument / unit
+    size = matrix.shape[1]
     strengths = np.linalg.eigvalsh(matrix.T @ matrix)
-    least_trust = max(1e-7 * strengths[0], 1e-12 * strengths[-1])
+    least_trust = max(1e-7 * strengths[0], 1e-12)
+    products = (matrix[:, :, None] * matrix[:, None]).reshape(len(matrix), -1)
     determined = np.zeros_like(pixels)
 
     def solve(band: slice) -> None:
-        rows, columns = np.divmod(np.flatnonzero(pixels[band]), pixels.shape[1])
-        rows += band.start
-        samples = np.ascontiguousarray(frames[:, rows, columns].T, np.float64)
-        present = np.ascontiguousarray(valid[:, rows, columns].T)
-        bounded = np.zeros_like(present)
-        if measurement.saturated is not None:
-            bounded[:] = measurement.saturated[:, rows, columns].T
-        fits = np.zeros((len(rows), len(stokes)))
+        places = np.flatnonzero(pixels[band])
+        rows, columns = np.divmod(places + band.start * pixels.shape[1], pixels.shape[1])
+
+        def pick(stack: np.ndarray) -> np.ndarray:
+            return stack[:, band].reshape(len(stack), -1).take(places, axis=1)
+
+        samples, present = pick(frames).astype(np.float64) / unit, pick(valid).astype(np.float64)
+        bounds = np.empty((0, len(places))) if saturated is None else np.where(pick(saturated), samples, -np.inf)
+        samples *= present
+        normal = np.empty((len(places), size + 1, size + 1))  # [P y]' [P y] over the valid samples
+        normal[:, :size, :size] = (present.T @ products).reshape(-1, size, size)
+        normal[:, :size, size] = samples.T @ matrix
+        normal[:, size, size] = np.einsum("mn,mn->n", samples, samples)
+        fits, (tolerances, determinants) = np.zeros((len(places), size)), np.zeros((2, len(places)))
         if guess is not None:
-            _local_means(guess, rows, columns, reach, fits)
-        trust = np.full(len(rows), least_trust)
+            _guess_from_neighbours(guess, rows, columns, normal, fits)
         if noise is not None:
-            level = fits @ matrix.mean(axis=0)
-            variance = noise.variance(level)
-            trust += _TRUST * strengths[0] * variance / (variance + (_GUESS_ERROR * level) ** 2 + 1e-300)
-        metrics, seen = np.empty((*fits.shape, len(stokes))), np.empty(len(rows), bool)
-        _fit_pixels(samples, present, bounded, matrix, trust, fits, metrics, seen)
+            tolerances = np.einsum("mn,mn->n", noise.variance(unit * samples), present) / unit**2
+        _fit_pixels(normal, bounds, matrix, tolerances, least_trust, fits, determinants)
         if in_cone and (outside := ~is_physical(fits.T, 0)).any():
-            fits[outside] = project_in_metric(fits[outside].T, metrics[outside]).T
+            fits[outside] = project_in_metric(fits[outside].T, normal[outside, :size, :size]).T
         stokes[:, rows, columns] = fits.T
-        determined[rows, columns] = seen
+        determined[rows, columns] = determinants > _SEEN * strengths.prod()
 
     bands = row_bands(pixels.shape[0], pixels.shape[1], _BAND_SAMPLES // len(frames))
     parallel_map(solve, [band for band in bands if pixels[band].any()])
@@ -129,82 +133,89 @@ def _interpolate_unknown(coarse: np.ndarray, known: np.ndarray, image: np.ndarra
 
 
 @kernel
-def _local_means(image: np.ndarray, rows: np.ndarray, columns: np.ndarray, reach: int, means: np.ndarray) -> None:
+def _guess_from_neighbours(
+    image: np.ndarray, rows: np.ndarray, columns: np.ndarray, normal: np.ndarray, guesses: np.ndarray
+) -> None:
+    """The mean of the pixels around each, weighted by how well they fit its valid samples, so that edges hold."""
+    size, height, width = image.shape
+    point = np.zeros(size)
     for n in range(len(rows)):
-        top, bottom = max(rows[n] - reach, 0), min(rows[n] + reach + 1, image.shape[1])
-        left, right = max(columns[n] - reach, 0), min(columns[n] + reach + 1, image.shape[2])
-        for k in range(len(image)):
-            total = 0.0
-            for row in range(top, bottom):
-                for column in range(left, right):
-                    total += image[k, row, column]
-            means[n, k] = total / ((bottom - top) * (right - left))
+        total, least = 0.0, 1e-12 * normal[n, size, size] + 1e-140
+        for row in range(max(rows[n] - _REACH, 0), min(rows[n] + _REACH + 1, height)):
+            for column in range(max(columns[n] - _REACH, 0), min(columns[n] + _REACH + 1, width)):
+                if row == rows[n] and column == columns[n]:
+                    continue
+                for k in range(size):
+                    point[k] = image[k, row, column]
+                weight = 1 / (_misfit(normal, n, point) + least) ** 2
+                total += weight
+                for k in range(size):
+                    guesses[n, k] += (point[k] - guesses[n, k]) * (weight / total)
+
+
+@kernel
+def _misfit(normal: np.ndarray, n: int, point: np.ndarray) -> float:
+    """The sum of squares that a Stokes vector leaves of a pixel's valid samples."""
+    size = len(point)
+    squares = normal[n, size, size]
+    for i in range(size):
+        pull = -2 * normal[n, i, size]
+        for j in range(size):
+            pull += normal[n, i, j] * point[j]
+        squares += pull * point[i]
+    return max(squares, 0.0)
 
 
 @kernel
 def _fit_pixels(
-    samples: np.ndarray,
-    present: np.ndarray,
-    bounded: np.ndarray,
+    normal: np.ndarray,
+    bounds: np.ndarray,
     matrix: np.ndarray,
-    trust: np.ndarray,
+    tolerances: np.ndarray,
+    least_trust: float,
     fits: np.ndarray,
-    metrics: np.ndarray,
-    seen: np.ndarray,
+    determinants: np.ndarray,
 ) -> None:
-    """Turn (N, K) guesses into fits to (N, M) samples, and give the (N, K, K) metric of each fit."""
-    n_frames, size = matrix.shape
-    system, pull, guess = np.zeros((size, size + 1)), np.empty(size), np.empty(size)
-    for m in range(n_frames):
-        for i in range(size):
-            for j in range(size):
-                system[i, j] += matrix[m, i] * matrix[m, j]
-    full_information = _eliminate(system)
-    for n in range(len(samples)):
+    """Turn (N, K) guesses into fits that reach the (M, N) bounds. `normal` is left holding each fit's metric."""
+    size = matrix.shape[1]
+    system, guess = np.zeros((size, size + 1)), np.empty(size)
+    for n in range(len(fits)):
         squares = 0.0
         for i in range(size):
-            guess[i], pull[i] = fits[n, i], 0.0
+            guess[i] = fits[n, i]
             squares += guess[i] ** 2
+        trust = least_trust
+        if tolerances[n] > 0:  # a guess that misses by more than the noise explains is itself wrong
+            trust += tolerances[n] / max(_misfit(normal, n, guess) - tolerances[n], tolerances[n])
         for i in range(size):
+            system[i, size] = normal[n, i, size]
             for j in range(size):
+                system[i, size] -= normal[n, i, j] * guess[j]
                 along = guess[i] * guess[j] / squares if squares > 0 else 1.0 * (i + j == 0)
-                metrics[n, i, j] = trust[n] * ((i == j) - (1 - _BRIGHTNESS_TRUST) * along)
-        first = True
-        while True:  # each turn takes in the valid samples, or else the bound that the fit misses most
-            worst, shortfall = -1, 0.0
-            for m in range(n_frames):
-                if not (present[n, m] if first else bounded[n, m]):
-                    continue
-                misfit = samples[n, m]
-                for i in range(size):
-                    misfit -= matrix[m, i] * fits[n, i]
-                if first:
-                    _observe(matrix, m, misfit, metrics, n, pull)
-                elif misfit > shortfall:
-                    worst, shortfall = m, misfit
-            if not first:
-                if worst < 0:
-                    break
-                bounded[n, worst] = False
-                _observe(matrix, worst, shortfall, metrics, n, pull)
+                normal[n, i, j] += trust * ((i == j) - (1 - _BRIGHTNESS_TRUST) * along)
+        for turn in range(len(bounds) + 1):  # each turn after the first takes in the bound that is missed most
             for i in range(size):
-                system[i, size], pull[i] = pull[i], 0.0
                 for j in range(size):
-                    system[i, j] = metrics[n, i, j]
-            information = _eliminate(system)
+                    system[i, j] = normal[n, i, j]
+            determinant = _eliminate(system)
+            if turn == 0:
+                determinants[n] = determinant
             for i in range(size):
                 fits[n, i] += system[i, size]
-            if first:
-                seen[n] = information > _SEEN * full_information
-            first = False
-
-
-@kernel
-def _observe(matrix: np.ndarray, m: int, misfit: float, metrics: np.ndarray, n: int, pull: np.ndarray) -> None:
-    for i in range(len(pull)):
-        pull[i] += matrix[m, i] * misfit
-        for j in range(len(pull)):
-            metrics[n, i, j] += matrix[m, i] * matrix[m, j]
+            worst, shortfall = -1, 0.0
+            for m in range(len(bounds)):
+                missed = bounds[m, n]
+                for i in range(size):
+                    missed -= matrix[m, i] * fits[n, i]
+                if missed > shortfall:
+                    worst, shortfall = m, missed
+            if worst < 0:
+                break
+            bounds[worst, n] = -np.inf
+            for i in range(size):
+                system[i, size] = matrix[worst, i] * shortfall
+                for j in range(size):
+                    normal[n, i, j] += matrix[worst, i] * matrix[worst, j]
 
 
 @kernel

@@ -28,13 +28,12 @@ def _taps(*half: float) -> np.ndarray:
     return taps / taps.sum()
 
 
-# Each pair of filters runs (across, along) the direction in which a carrier flips.
 _TENT = _taps(2, 1)
-_DEMODULATE = _taps(4, 1), _TENT
-_STEADY = _taps(1), _TENT
+_WIDE = _taps(*np.arange(8, 0, -1))
+# Each pair of filters runs (across, along) the direction in which a carrier flips.
+_STEADY = _taps(1), _taps(3, 2)
 _POOL = _taps(1, 0.55, 0.1), _taps(1, 0.08)
 _SMOOTH = _taps(*np.exp(-np.arange(3) / 0.5)), _taps(*np.exp(-np.arange(5) / 1.1))
-_WIDE = _taps(*np.arange(8, 0, -1))
 
 
 def interpolate(raw: np.ndarray, corners: list[tuple[int, int]]) -> np.ndarray:
@@ -69,23 +68,21 @@ def _solve_tile(raw: np.ndarray, corners: list[tuple[int, int]]) -> list[np.ndar
     signs = dict(zip(_CARRIERS, (column_signs, row_signs[:, None], row_signs[:, None] * column_signs), strict=True))
     scale = _filter(np.abs(raw), _TENT, _TENT) + np.float32(1e-37)  # the brightness, also where counts are negative
     level = _filter(raw, _TENT, _TENT) / scale
+    plain = {carrier: _filter(raw * signs[carrier], _TENT, _TENT) / scale for carrier in _CARRIERS}
 
     # Orthogonal polarizers add up to the same, so the carrier on which they agree is empty for an ideal sensor.
     empty = next(c for c in _CARRIERS if _sign(c, corners[0]) == _sign(c, corners[2]))
-    imbalance = _filter(raw * signs[empty], _TENT, _TENT) / scale
+    imbalance = plain.pop(empty)
     depths = {empty: _filter(imbalance, _WIDE, _WIDE)}
     texture = 0.3 * (imbalance - depths[empty]) ** 2
-    for carrier in _CARRIERS:
-        if carrier != empty:
-            rough = _oriented(raw * signs[carrier], _DEMODULATE, carrier) / scale
-            steady = _oriented(rough, _STEADY, carrier)
-            weights = 1 / (_oriented((rough - steady) ** 2 + texture, _POOL, carrier) + _LEAST_RIPPLE**2)
-            depths[carrier] = _oriented(weights * steady, _SMOOTH, carrier) / _oriented(weights, _SMOOTH, carrier)
+    for carrier, rough in plain.items():
+        steady = _oriented(rough, _STEADY, carrier)
+        weights = 1 / (_oriented((rough - steady) ** 2 + texture, _POOL, carrier) + _LEAST_RIPPLE**2)
+        depths[carrier] = _oriented(weights * steady, _SMOOTH, carrier) / _oriented(weights, _SMOOTH, carrier)
 
     # Where the polarization changes more than the brightness, none of that holds, and plain interpolation is better.
-    plain = {carrier: _filter(raw * signs[carrier], _TENT, _TENT) / scale for carrier in _CARRIERS if carrier != empty}
     turning = _filter(np.add(*(_steepness(depths[carrier]) for carrier in plain)), _TENT, _TENT)
-    shading = 3 * _filter(_steepness(scale, relative=True), _TENT, _TENT) + _LEAST_TURN**2
+    shading = 2 * _filter(_steepness(scale, relative=True), _TENT, _TENT) + _LEAST_TURN**2
     trust = shading / (shading + turning)
     for carrier in plain:
         depths[carrier] = plain[carrier] + trust * (depths[carrier] - plain[carrier])

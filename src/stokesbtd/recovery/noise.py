@@ -21,6 +21,7 @@ _PATCHES = (3072, 12288)  # sampled from a small image, and from a large one
 _PATCHES_A_DIMENSION = 12  # the fewest from which quiet directions can be learned
 _QUIET_SHARE = 5  # one direction in five: what five frames of four Stokes parameters are sure to leave free
 _LEVEL_BINS = 8
+_SPREAD = 7  # standard errors by which a direction may be louder than the quietest
 _SIGNIFICANCE = 3.5  # standard errors by which the gain must differ from 0
 
 
@@ -124,15 +125,20 @@ def _noise_of_patches(patches: np.ndarray) -> Noise:
         return Noise()
     if not varied.all():
         details, levels = details[:, varied], levels[:, varied]
-    gain, floor = _fit_quiet_directions(details, levels, np.ones(n_frames))
+    signals, squares = _quiet_samples(details, levels, np.ones(n_frames))
+    gain, floor, loudness = _fit_line(signals, squares)
     variances = gain * levels.mean(axis=1).clip(0) + floor
     if variances.max() > 2 * variances.min():  # the dark frames drew all the quiet directions to themselves
-        gain, floor = _fit_quiet_directions(details, levels, variances.clip(variances.max() / 100) ** -0.5)
+        signals, squares = _quiet_samples(details, levels, variances.clip(variances.max() / 100) ** -0.5)
+        gain, floor, loudness = _fit_line(signals, squares)
+    alike = loudness <= loudness.min() * (1 + _SPREAD * (2 / squares.shape[1]) ** 0.5)
+    if not alike.all():  # noise is as loud in every direction; the louder ones hold texture
+        gain, floor, _ = _fit_line(signals[alike], squares[alike])
     return Noise(gain * unit, floor * unit**2)
 
 
-def _fit_quiet_directions(details: np.ndarray, levels: np.ndarray, frame_weights: np.ndarray) -> tuple[float, float]:
-    """Gain and floor from the (dimensions, N) details and (frames, N) means of patches."""
+def _quiet_samples(details: np.ndarray, levels: np.ndarray, frame_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The signal and the squared noise in each quiet direction, from the details and the frame means of patches."""
     weights = np.repeat(frame_weights, len(details) // len(levels))
     details = details * weights[:, None]
     energy = np.einsum("dn,dn->n", details, details)
@@ -149,7 +155,7 @@ def _fit_quiet_directions(details: np.ndarray, levels: np.ndarray, frame_weights
         squares[:, measure] = projected / totals
         signals[:, measure] = shares / totals @ levels[:, measure]
     plain = _plainest(signals.mean(axis=0), energy)
-    return _fit_line(signals[:, plain].clip(0), squares[:, plain])
+    return signals[:, plain].clip(0), squares[:, plain]
 
 
 def _plainest(level: np.ndarray, texture: np.ndarray) -> np.ndarray:
@@ -158,11 +164,11 @@ def _plainest(level: np.ndarray, texture: np.ndarray) -> np.ndarray:
     return np.concatenate([members[np.argsort(texture[members])[: (len(members) + 1) // 2]] for members in bins])
 
 
-def _fit_line(signals: np.ndarray, squares: np.ndarray) -> tuple[float, float]:
-    """Gain and floor from (directions, patches) squared deviations, by reweighted least squares."""
+def _fit_line(signals: np.ndarray, squares: np.ndarray) -> tuple[float, float, np.ndarray]:
+    """Gain and floor from (directions, patches) squared deviations, and each direction's level against that line."""
     typical = float(np.quantile(squares.mean(axis=0), 0.75))
     if typical < 1e-24:  # rounding
-        return 0.0, 0.0
+        return 0.0, 0.0, np.ones(len(squares))
     darkest = float(np.quantile(signals, 0.002))
     expected = np.full_like(squares, typical)
     outlier = 1 + 5 / len(squares) ** 0.5 + 9 / len(squares)  # chi-square passes this once in 10,000 patches
@@ -179,7 +185,7 @@ def _fit_line(signals: np.ndarray, squares: np.ndarray) -> tuple[float, float]:
         expected = np.maximum(variance + gain * offsets, 0.05 * typical)
     if gain**2 * spread * np.sum(kept / expected**2) < 2 * _SIGNIFICANCE**2:
         gain = 0
-    return float(gain), float(variance - gain * centre)
+    return float(gain), float(variance - gain * centre), (squares / expected) @ kept
 
 
 def _last_resort(measurement: Measurement) -> Noise:

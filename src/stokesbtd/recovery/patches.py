@@ -50,15 +50,15 @@ def denoise(stokes: np.ndarray, measurement: Measurement, noise: Noise) -> np.nd
     mend = None
     if measurement.valid is not None:
         mend = partial(_mend, channels, replace(measurement, instrument=basis * unit), noise)
-        mend(channels.copy(), reach=1)
+        mend(channels.copy())
     scaled = Noise(noise.gain / unit, noise.floor / unit**2)
     cleaned = _denoise_scale(channels, np.ascontiguousarray(basis), scaled, _HALVINGS, mend)
     return _mix_in_place(np.linalg.inv(to_channels), cleaned, out=stokes)
 
 
-def _mend(channels: np.ndarray, measurement: Measurement, noise: Noise, guess: np.ndarray, reach: int = 0) -> None:
+def _mend(channels: np.ndarray, measurement: Measurement, noise: Noise, guess: np.ndarray) -> None:
     """Refit incomplete pixels toward a guess: fitted alone, they are noisier than the filter expects."""
-    refit(channels, measurement, incomplete(measurement), guess, reach=reach, noise=noise)
+    refit(channels, measurement, incomplete(measurement), guess, noise=noise)
 
 
 def _mix_in_place(matrix: np.ndarray, image: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:

@@ -11,7 +11,7 @@ def _symmetric(*half: float) -> np.ndarray:
 
 
 _SHARP = _symmetric(1, 0.17, -0.17, 0)  # nearly orthogonal to its own shifts by two, so that white noise stays white
-_SOFT = _symmetric(1, 0.6, 0.2, 0.04)  # passes only the lower frequencies of the half-size image, which are its best
+_SOFT = _symmetric(35, 21, 7, 1)  # passes only the lower frequencies of the half-size image, which are its best
 
 
 def halve(image: np.ndarray) -> np.ndarray:

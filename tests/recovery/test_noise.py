@@ -1,0 +1,95 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import ndimage
+
+import stokesbtd as sb
+
+SIX, QLIPP, LINEAR = sb.instruments.six_state(), sb.instruments.qlipp(0.05, 4), sb.instruments.linear()
+MANY = sb.instruments.retarder(np.arange(36) * 5)
+
+
+def clean_frames(instrument, shape=(120, 140)):
+    return 1000 * sb.simulate.regions(shape, snr=np.inf, instrument=instrument).intensities
+
+
+def noisy(frames, sigma=10, seed=0):
+    return frames + np.random.default_rng(seed).normal(0, sigma, frames.shape)
+
+
+def deviation(frames, instrument, **options):
+    return float(np.sqrt(sb.estimate_noise(frames, instrument, **options).variance(np.nanmedian(frames))))
+
+
+@pytest.mark.parametrize("instrument", [SIX, QLIPP, LINEAR, LINEAR[:3], MANY])
+@pytest.mark.parametrize("sigma", [3, 300])
+def test_gaussian_noise(instrument, sigma):
+    assert deviation(noisy(clean_frames(instrument), sigma), instrument) == pytest.approx(sigma, rel=0.08)
+
+
+@pytest.mark.parametrize("instrument", [SIX, QLIPP])
+@pytest.mark.parametrize("dark", [0, 500])
+def test_shot_noise_over_a_dark_level(instrument, dark):
+    clean = clean_frames(instrument)
+    frames = noisy(2.0 * np.random.default_rng(1).poisson(clean / 2), 5) + dark
+    levels = np.quantile(clean, [0.1, 0.5, 0.9])
+    np.testing.assert_allclose(sb.estimate_noise(frames, instrument).variance(levels + dark), 2 * levels + 25, rtol=0.2)
+
+
+@pytest.mark.parametrize("snr", [10, 25, 60])
+def test_texture_as_fine_as_noise_is_not_noise(snr):
+    scene = sb.simulate.mixture(snr=snr)
+    sigma = np.sqrt(scene.noise_energy / scene.intensities.size)
+    assert deviation(scene.intensities, SIX) == pytest.approx(sigma, rel=0.05)
+
+
+def test_inexact_matrix_and_moved_frames_are_not_noise():
+    rng = np.random.default_rng(0)
+    frames = clean_frames(SIX + rng.normal(0, 0.03, SIX.shape))
+    moved = np.array([ndimage.shift(frame, rng.uniform(-2, 2, 2), mode="nearest") for frame in frames])
+    assert deviation(frames, SIX) == 0
+    assert deviation(noisy(moved, 3), SIX) == pytest.approx(3, rel=0.15)
+
+
+def test_hot_pixels_and_padding_are_not_noise():
+    frames = noisy(clean_frames(SIX))
+    frames[np.random.default_rng(0).random(frames.shape) < 0.003] = 1e5
+    assert deviation(frames, SIX, saturation=None) == pytest.approx(10, rel=0.1)
+    padded = np.pad(frames, ((0, 0), (0, 0), (0, 200)))
+    assert sb.estimate_noise(padded, SIX, saturation=None).variance(500) == pytest.approx(100, rel=0.2)
+
+
+@pytest.mark.parametrize("instrument", [SIX, QLIPP, MANY])
+@pytest.mark.parametrize("lost", [0.05, 0.3, 0.6])
+def test_missing_samples(instrument, lost):
+    frames = noisy(clean_frames(instrument), 30)
+    frames[np.random.default_rng(0).random(frames.shape) < lost] = np.nan
+    assert deviation(frames, instrument) == pytest.approx(30, rel=0.2)
+
+
+def test_a_frame_that_is_wholly_missing():
+    frames = noisy(clean_frames(SIX))
+    frames[2] = np.nan
+    assert deviation(frames, SIX) == pytest.approx(10, rel=0.1)
+
+
+@given(st.floats(-20, 20))
+def test_units_do_not_matter(exponent):
+    scale = 10.0**exponent
+    frames = sb.simulate.regions((40, 50), noise="shot").intensities
+    plain, scaled = sb.estimate_noise(frames, SIX), sb.estimate_noise(scale * frames, SIX)
+    assert (scaled.gain / scale, scaled.floor / scale**2) == pytest.approx((plain.gain, plain.floor), rel=1e-6)
+
+
+@given(st.integers(1, 40), st.integers(1, 40), st.sampled_from([0, 7]))
+def test_constant_and_clean_images_of_any_size_have_no_noise(height, width, level):
+    assert deviation(np.full((4, height, width), level), QLIPP) == 0
+    clean = np.tensordot(SIX, np.random.default_rng(0).random((4, height, width)), 1)
+    assert deviation(clean, SIX) < 1e-9
+
+
+@pytest.mark.parametrize("arguments", [(-1, 0), (0, -1), (np.nan, 0), (0, np.inf), ("1", 0)])
+def test_impossible_noise_is_refused(arguments):
+    with pytest.raises(sb.InputError, match="gain"):
+        sb.Noise(*arguments)
