@@ -208,6 +208,8 @@ REFUSED = {
     "gamma of zero": bad_setting("--gamma 0", "gamma", gamma=0),
     "offset of NaN": bad_setting("--offset nan", "offset", offset=np.nan),
     "wavelength in micrometres": bad_setting("--wavelength 0.5", "nanometres", wavelength=0.5),
+    "wavelength without birefringence": bad_setting("--wavelength 532", "--birefringence", wavelength=532),
+    "saturation below the dark": bad_setting("--dark 100 --saturation 50", "100.*50", dark=100, saturation=50),
     "negative saturation": bad_setting("--saturation -1", "saturation", saturation=-1),
     "negative noise": bad_setting("--noise -1", "noise", noise=-1),
     "no states": bad_setting("--states 0", "states", n_states=0),

@@ -93,7 +93,11 @@ def test_impossible_instruments_are_refused(build, message):
 
 
 def test_liquid_crystal_matrices_are_recognized():
-    assert is_liquid_crystal(sb.instruments.qlipp(0.03)) and is_liquid_crystal(sb.instruments.polscope(0.1) / 2)
+    assert (
+        is_liquid_crystal(sb.instruments.qlipp(0.03))
+        and is_liquid_crystal(sb.instruments.qlipp(0.25))
+        and is_liquid_crystal(sb.instruments.polscope(0.1) / 2)
+    )
     others = np.eye(4), sb.instruments.six_state()[[0, 1, 2, 5]], sb.instruments.retarder([0, 30, 45, 60])
     assert not any(map(is_liquid_crystal, others))
 

@@ -87,3 +87,12 @@ def test_cropped_settings_give_the_crop_of_the_result():
     settings = pickle.loads(pickle.dumps(Settings(SIX, method="pinv", segment=False, **images)))
     part = process(CLEAN[:, 4:16, 2:20], settings.crop(slice(4, 16), slice(2, 20)))
     assert_allclose(part.stokes, process(CLEAN, settings).stokes[:, 4:16, 2:20])
+
+
+def test_a_bad_pixel_is_filled_in_but_a_masked_area_has_no_data():
+    mask = np.ones((20, 30), bool)
+    mask[:8, 10:20] = mask[15, 5] = False
+    analysis = sb.analyze(CLEAN, SIX, mask=mask, segment=False)
+    mask[15, 5] = True
+    assert_array_equal(np.isfinite(analysis.images()["polarization"].data[0]), mask)
+    assert_array_equal(analysis.stokes[0] > 0, mask)

@@ -82,3 +82,15 @@ def test_a_report_draws_odd_results(tmp_path, count, size, shape, light):
     assert sum(ax.get_title().startswith("State ") for ax in figure.axes) == count
     assert figure.texts[0].get_text() == title.replace("\udcff", "\ufffd") and not figure.texts[0].get_parse_math()
     assert imagecodecs.imread(tmp_path / "a.png").shape[1] == int(figure.bbox.width)
+
+
+@pytest.mark.parametrize("unit", [1e-3, 1, 1e3])
+def test_the_intensity_scale_spans_the_lit_pixels(ax, unit):
+    stokes = unit * uniform([1, 0, 0]) * np.linspace(0.5, 2, 60)
+    stokes[:, :10] = 0
+    assert_allclose(sb.plot.intensity(ax, stokes).get_clim(), (0.45 * unit, 2 * unit), rtol=0.02)
+
+
+def test_areas_are_stacked_shares(ax):
+    sb.plot.areas(ax, [[30, 10], [0, 0], [5, 15]])
+    assert set(ax.collections[0].get_paths()[0].vertices[:, 1]) == {0, 25, 75}

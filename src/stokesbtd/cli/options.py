@@ -24,7 +24,9 @@ def number(text: str) -> float:
     except ValueError:
         value = math.nan
     if not math.isfinite(value):
-        raise ArgumentTypeError(f"{text!r} is not a number; write it with a decimal point, as in 22.5")
+        raise ArgumentTypeError(
+            f"{text!r} is not a number; write a decimal point as in 22.5, and commas only between numbers"
+        )
     return value
 
 
@@ -32,7 +34,9 @@ def numbers(text: str) -> list[float]:
     return [number(item) for item in text.replace(",", " ").split()]
 
 
-def counts(text: str) -> int | list[int]:
+def counts(text: str) -> int | list[int] | None:
+    if text == "auto":
+        return None
     try:
         values = [int(item) for item in text.split(",")]
     except ValueError:

@@ -91,9 +91,13 @@ def mosaic(cell: ArrayLike = (90, 45, 135, 0)) -> Mosaic:
 
 def is_liquid_crystal(matrix: np.ndarray) -> bool:
     """Whether the rows are an extinction frame for s3 > 0 and ellipses around it, as built here or as calibrated."""
-    if matrix.shape not in ((4, 4), (5, 4)):
+    if matrix.shape not in ((4, 4), (5, 4)) or not np.all(matrix[:, 0] > 0):
         return False
-    return bool(np.all(matrix[:, 3] < 0) and np.any(matrix[:, 3] < -0.99 * matrix[:, 0]))
+    extinction, *ellipses = np.sort(matrix[:, 3] / matrix[:, 0])
+    # Past a small swing only the order, with extinction first, tells these from other polarimeters.
+    return bool(
+        extinction < -0.99 and np.ptp(ellipses) < 0.1 and (max(ellipses) < -0.01 or matrix[0, 3] < -0.99 * matrix[0, 0])
+    )
 
 
 def reorient(matrix: np.ndarray, flip: bool, offset: float, circular_light: bool) -> np.ndarray:

@@ -50,9 +50,10 @@ def correct(frames: np.ndarray, settings: Settings) -> tuple[Source, float | Non
         raise InputError("The dark level holds NaN or infinity; give finite numbers, and mask bad pixels instead.")
     intensities, ceiling = counts, level
     if settings.gamma != 1 or dark.any():
-        if dark.any() and dark.min() >= np.fmax.reduce(counts, axis=None):
+        brightest = min(np.fmax.reduce(counts, axis=None), level or np.inf)
+        if dark.any() and dark.min() >= brightest:
             raise InputError(
-                f"The dark level of {dark.min():g} is not below the brightest sample, {np.nanmax(counts):g}; "
+                f"The dark level of {dark.min():g} is not below the brightest usable sample, {brightest:g}; "
                 "give it in the units of the frames."
             )
         intensities, black = (_linear(values, counts.dtype, settings.gamma) for values in (counts, dark))

@@ -92,6 +92,8 @@ def process(raw: ArrayLike, settings: Settings, progress: Show | None = None) ->
         show(RECOVERING)
         stokes = blank.divide(recover_checked(prepared.source, settings.method, prepared.noise), settings.blank)
     saturated = _count_saturated(prepared.source, stokes.shape[1:])
+    if (unseen := _unseen_areas(prepared.source, saturated)) is not None:
+        stokes, baseline = np.where(unseen, 0, stokes), np.where(thin(unseen), 0, baseline)
     return Analysis(stokes, fit, saturated, baseline, settings, prepared.noise, prepared.level, prepared.order, origin)
 
 
@@ -118,3 +120,15 @@ def _count_saturated(source: Source, shape: tuple[int, ...]) -> np.ndarray:
     if source.saturated is None:
         return np.zeros(shape, np.uint8)
     return source.saturated.reshape(-1, *shape).sum(axis=0, dtype=np.uint16).clip(0, 255).astype(np.uint8)
+
+
+def _unseen_areas(source: Source, saturated: np.ndarray) -> np.ndarray | None:
+    """Areas of at least 3 x 3 pixels without a sample. Neighbours can stand in for a bad pixel, but not for these."""
+    if source.valid is None:
+        return None
+    unseen = ~source.valid.reshape(-1, *saturated.shape).any(axis=0) & (saturated == 0)
+    if not unseen.any():
+        return None
+    from scipy import ndimage  # slow to import
+
+    return ndimage.maximum_filter(ndimage.minimum_filter(unseen, 3), 3)

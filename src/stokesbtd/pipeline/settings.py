@@ -71,6 +71,11 @@ class Settings:
             raise InputError("The method 'model' needs the decomposition; choose another method, or decompose too.")
         if self.birefringence and n_stokes == 3:
             raise InputError("Birefringence needs s3, which this instrument cannot see; leave the option out.")
+        if self.wavelength and self.birefringence is None and not self.circular_light:
+            raise InputError(
+                "A wavelength serves only to give retardance in nm; "
+                "leave it out, or add --birefringence if the sample is under circular light."
+            )
 
     @property
     def camera(self) -> Mosaic | None:

@@ -1,10 +1,11 @@
 """Figures. Each function draws into the Matplotlib axes that it is given; `report` lays them out on one page."""
 
 from stokesbtd.plot.images import aolp, composite, dop, ellipticity, intensity, labels, orientation, retardance
-from stokesbtd.plot.states import convergence, ellipse, poincare, state_map
+from stokesbtd.plot.states import areas, convergence, ellipse, poincare, state_map
 
 __all__ = [
     "aolp",
+    "areas",
     "composite",
     "convergence",
     "dop",

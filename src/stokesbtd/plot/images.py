@@ -42,7 +42,7 @@ def intensity(ax: Axes, stokes: ArrayLike, limits: Limits | None = None, legend:
     """The total intensity s0. A scale that starts at 0 follows the square root, so that shadows show."""
     s0 = thin(stokes)[0]
     if limits is None:
-        low, high = 0.9 * upper_limit(s0, 0.5), upper_limit(s0)
+        low, high = 0.9 * upper_limit(s0[s0 > 0], 0.5), upper_limit(s0)
         limits = low if 0.1 * high < low < high else 0, high
     image = show(ax, s0, "Intensity s₀", shades("gray"), limits)
     if limits[0] == 0:
