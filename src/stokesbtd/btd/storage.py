@@ -45,7 +45,7 @@ def load(path: str | os.PathLike[str]) -> Decomposition:
     """Read a model that `Decomposition.save` wrote."""
     try:
         with zipfile.ZipFile(path) as archive:
-            arrays = {name.removesuffix(".npy"): _read(archive, name) for name in archive.namelist()}
+            arrays: dict[str, Any] = {name.removesuffix(".npy"): _read(archive, name) for name in archive.namelist()}
         facts = json.loads(str(arrays["facts"]))
         if facts["format"] == FORMAT and facts["version"] > VERSION:
             raise InputError(
