@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import common
@@ -79,28 +80,27 @@ def growth(inputs, *options):
         yield name, f"{seconds:.1f}", f"{busy:.1f}", busy / pixels * 1e6, round(peak), f"{peak / first - 1:+.1%}"
 
 
-def plain_loop(source, output):
-    """The same analysis of each plane and the same arrays, with no survey, scheduler, journal or second process."""
-    dataset, states = sb.open_dataset(source), None
-    group = zarr.create_group(output, zarr_format=2)
+def plain_loop(source, output=None):
+    """Each plane in turn, with the states and noise of the first. No survey, scheduler, pyramid or journal."""
+    dataset, fixed = sb.open_dataset(source), {}
     codec = {"id": "zstd", "level": -1, "checksum": True}
     with sb.use_threads(1):
         for plane in dataset.planes():
-            analysis = sb.analyze(dataset.read(plane), QLIPP, states=states)
-            states = analysis.fit.states
+            analysis = sb.analyze(dataset.read(plane), QLIPP, **fixed)
+            fixed = {"states": analysis.fit.states, "scene": analysis.fit.scene, "noise": analysis.noise}
             results = {name: image.data for name, image in analysis.images().items()}
-            for name, data in (results | {"labels": analysis.fit.labels[None]}).items():
-                group.create_array(f"{name}{plane.time}", data=data, chunks=(1, 1024, 1024), compressors=codec)
+            for name, data in (results | {"labels": analysis.fit.labels[None]}).items() if output else ():
+                zarr.create_array(
+                    f"{output}/{name}{plane.time}", data=data, chunks=(1, 1024, 1024), compressors=codec, zarr_format=2
+                )
 
 
 def against_loop(source):
-    program = (
-        f"import sys; sys.path.insert(0, {str(Path(__file__).parent)!r}); import large; large.plain_loop(*sys.argv[1:])"
-    )
-    arguments = [sys.executable, "-c", program, source, source.with_name("loop.zarr")]
-    loop, _ = common.timed(lambda: subprocess.run(arguments, check=True))
     engine = measure(source, "--workers", 1, "--no-report")[0]
-    return [(f"{loop:.1f}", f"{engine:.1f}", f"{engine / loop - 1:+.1%}")]
+    program = [sys.executable, "-c", "import sys, large; large.plain_loop(*sys.argv[1:])", source]
+    for name, output in (("writes its results with Zarr", [source.with_name("loop")]), ("writes nothing", [])):
+        loop, _ = common.timed(partial(subprocess.run, program + output, check=True, cwd=Path(__file__).parent))
+        yield name, f"{loop:.1f}", f"{engine:.1f}", f"{engine / loop - 1:+.1%}"
 
 
 def against_untiled(folder, side, tile):
@@ -144,7 +144,7 @@ def main():
             common.print_table(("one worker, s", "two workers, s", "speed-up"), [(one, two, one / two)])
         if "engine" in args.only:
             source = write_series(folder / "a.ome.tif", n_planes, side)
-            common.print_table(("plain loop, s", "one worker, s", "added"), against_loop(source))
+            common.print_table(("a plain loop that", "loop, s", "one worker, s", "added"), against_loop(source))
         if "tiling" in args.only:
             header = "SNR, dB", "states", "untiled error, dB", "tiled error, dB", "labels that differ"
             common.print_table(header, against_untiled(folder, side + 64, max(side // 4, 128)))

@@ -65,6 +65,8 @@ def test_other_settings_and_changed_input_are_refused(run, tmp_path):
         run(source, output, segment=False, dark=99)
     with pytest.raises(sb.InputError, match=r"other settings \(selection\)"):
         run(sb.open_dataset(source, times=[0, 1]), output, segment=False)
+    with pytest.raises(sb.InputError, match="dark level"):
+        run(source, output, segment=False, dark=60000, overwrite=True)
     os.utime(source / "t2.tif", (0, 0))
     with pytest.raises(sb.InputError, match="input files that have changed"):
         run(source, output, segment=False)

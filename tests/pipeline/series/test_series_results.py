@@ -10,6 +10,7 @@ import zarr
 from series_samples import QLIPP
 
 import stokesbtd as sb
+from stokesbtd.cli.main import main
 from stokesbtd.pipeline.series import tiles
 
 
@@ -184,6 +185,16 @@ def test_bad_settings(options, message, run, tmp_path):
     with pytest.raises(sb.InputError, match=message):
         run(source, tmp_path / "a.zarr", **options)
     assert [path.name for path in tmp_path.iterdir()] == ["in"]
+
+
+def test_the_command_line_uses_a_cluster_by_its_address(client, tmp_path, capsys):
+    source, _ = series.time_series(tmp_path / "in", 3)
+    (source / "t1.tif").write_bytes(b"")
+    options = "--instrument=qlipp --swing=0.2 --dark=100 --method=pinv --times=1:3 --region=:64,10: --no-report"
+    command = ["recover", str(source), "-o", str(tmp_path / "a.zarr"), "--scheduler", client.scheduler.address]
+    assert main(command + options.split()) == 2
+    assert "time 1, z 0 is unreadable" in capsys.readouterr().err
+    assert np.isfinite(series.channels(tmp_path / "a.zarr")["s0"]).sum(axis=(1, 2, 3)).tolist() == [0, 64 * 80]
 
 
 def test_without_the_extra_the_message_gives_the_install_command(tmp_path):

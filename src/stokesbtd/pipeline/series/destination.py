@@ -46,12 +46,12 @@ class Destination:
         self._reopen_or_refuse(identity)
         (self.draft / JOURNAL).mkdir(parents=True, exist_ok=True)
         with self._locked():
-            journal = self._continue_or_clear(identity)
+            journal = self._journal(identity)
             try:
                 yield journal
             except BaseException:
-                if not journal.steps["fit"]:
-                    self._clear()
+                if not Journal(self.draft).steps["fit"]:
+                    (journal.folder / "plan.json").unlink(missing_ok=True)
                     shutil.rmtree(self.draft, ignore_errors=True)
                 raise
 
@@ -97,7 +97,7 @@ class Destination:
         if record and (added := _entries(self.final) - {*record["files"], JOURNAL}):
             raise InputError(f"{self.final / min(added)} is not from an earlier run and would be lost; move it away.")
 
-    def _continue_or_clear(self, identity: dict[str, Any]) -> Journal:
+    def _journal(self, identity: dict[str, Any]) -> Journal:
         journal = Journal(self.draft)
         change = difference(journal.plan, identity, set(journal.failures)) if journal.plan else ""
         if change and not self.overwrite:
@@ -105,18 +105,9 @@ class Destination:
                 f"{self.draft} holds an unfinished run with {change}; "
                 "repeat its command to resume it, or start again with --overwrite."
             )
-        if change or not journal.plan:
-            self._clear()
-            return Journal(self.draft)
-        for job in journal.folder.glob("*.job"):
+        for job in journal.folder.glob("*.job"):  # stops the tasks that an earlier driver left on a cluster
             job.unlink()
-        return journal
-
-    def _clear(self) -> None:
-        folder = self.draft / JOURNAL
-        (folder / "plan.json").unlink(missing_ok=True)  # first, so that a kill cannot leave a plan without its tiles
-        for path in {*self.draft.iterdir(), *folder.iterdir()} - {folder, folder / "lock"}:
-            shutil.rmtree(path, ignore_errors=True) if path.is_dir() else path.unlink(missing_ok=True)
+        return Journal(self.draft, resume=not change)
 
     @contextmanager
     def _locked(self) -> Iterator[None]:

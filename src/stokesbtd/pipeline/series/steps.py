@@ -17,6 +17,7 @@ def run_steps(engine: Engine, job: Job, tiles: list[Tile], journal: Journal, ide
     plan = journal.plan or make_plan(engine, job)
     planned = follow_plan(job, plan)
     if journal.plan is None:
+        journal.clear()  # only now, when the new settings have proved usable
         create_arrays(planned)
     journal.save_plan(plan | identity)
     _process_tiles(engine, planned, tiles, journal)

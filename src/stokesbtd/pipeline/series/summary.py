@@ -14,6 +14,7 @@ from stokesbtd.io.dataset import Plane
 from stokesbtd.io.ome_zarr_metadata import Channel, describe_image, describe_plate
 from stokesbtd.io.results import display_range, write_csv, write_json
 from stokesbtd.optics.order import OrderCheck
+from stokesbtd.palette import LABEL_COLORS
 from stokesbtd.pipeline import record
 from stokesbtd.pipeline.output import METHOD_NAMES
 from stokesbtd.pipeline.series import store
@@ -25,7 +26,6 @@ from stokesbtd.pipeline.series.tiles import Tile
 from stokesbtd.pipeline.settings import Settings
 from stokesbtd.pipeline.table import state_rows
 from stokesbtd.plot.report import ReportData, report, save_png
-from stokesbtd.plot.style import LABEL_COLORS
 from stokesbtd.recovery.noise import Noise
 
 _PREVIEW = 768  # the report draws the first level that is at most this large
