@@ -299,10 +299,12 @@ def limit_rows(options, folder):
     for name, (shape, n_frames, command, gigabytes) in trials.items():
         if (options.quick and "33" not in name) or not any(word in name for word in options.features):
             continue
-        case = Case(folder, shape, n_frames, "uint8")
+        case = Case(folder, tuple(min(size, 512) for size in shape), n_frames, "uint8")
         stored = np.lib.format.open_memmap(folder / "frames.npy", "w+", np.uint8, (n_frames, *shape))
         if shape[1] % 2 == 0:  # the others are refused by their header
-            stored[:] = case.frames
+            for target, frame in zip(stored, case.frames, strict=True):
+                target[:] = np.tile(frame, np.floor_divide(shape, case.shape))
+            del target
         del stored
         words = [*command.split(), folder / "frames.npy", *case.instrument, "-q", "-o", case.output()]
         seconds, peak, status, _, errors = launch(words, memory=gigabytes * 2**30, seconds=600)

@@ -1,16 +1,14 @@
 """Redraw demo.png, the README's picture, from the simulated scene of `stokesbtd demo`."""
 
-import io
 from pathlib import Path
 
 from matplotlib.figure import Figure
-from PIL import Image
 
 import stokesbtd as sb
 from stokesbtd.pipeline.demo import analyze_demo
 
 analysis = analyze_demo()
-figure = Figure((12, 2.6), dpi=120)
+figure = Figure((12, 2.6), dpi=100)
 axes = figure.subplots(1, 4, gridspec_kw={"left": 0.005, "right": 0.995, "bottom": 0.02, "top": 0.89, "wspace": 0.04})
 sb.plot.aolp(axes[0], analysis.baseline, legend=False)
 sb.plot.aolp(axes[1], analysis.stokes, legend=False)
@@ -20,7 +18,4 @@ titles = "Angle of polarization: pseudo-inverse", "Recovered", "Regions", "Their
 for ax, title in zip(axes, titles, strict=True):
     ax.title.set(text=title, fontsize=11)
 
-drawn = io.BytesIO()
-figure.savefig(drawn, format="png")
-small = Image.open(drawn).convert("RGB").quantize(256, Image.Quantize.FASTOCTREE)
-small.save(Path(__file__).with_name("demo.png"), optimize=True)
+figure.savefig(Path(__file__).with_name("demo.png"), metadata={"Software": None}, pil_kwargs={"optimize": True})

@@ -13,7 +13,9 @@ from numpy.typing import ArrayLike
 from stokesbtd.compiled import kernel
 from stokesbtd.errors import InputError
 from stokesbtd.optics.cone import as_stokes
-from stokesbtd.optics.quantities import ellipticity, half_angle
+from stokesbtd.optics.quantities import half_angle
+
+_NEGLIGIBLE = 1e-6  # of s0: rounding error
 
 
 class Birefringence(NamedTuple):
@@ -32,9 +34,11 @@ def birefringence(stokes: ArrayLike, wavelength: float | None = None) -> Birefri
     check_wavelength(wavelength)
     light = np.where(s[0] > 0, s[0], np.nan)
     s1, s2, s3 = s[1:] / light
+    axis = half_angle(s1, -s2)
     # Not 90 - 2 x ellipticity, which loses the small retardances to rounding in float32.
     delay = np.arctan2(np.sqrt(s1 * s1 + s2 * s2), s3) * ((wavelength or 360) / (2 * np.pi))
-    return Birefringence(np.where(np.isnan(ellipticity(s)), np.nan, delay)[()], half_angle(s1, -s2), s[0].copy())
+    unpolarized = np.isnan(axis) & (np.abs(s3) <= _NEGLIGIBLE)
+    return Birefringence(np.where(unpolarized, np.nan, delay)[()], axis, s[0].copy())
 
 
 def check_wavelength(wavelength: float | None) -> None:

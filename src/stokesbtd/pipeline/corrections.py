@@ -11,8 +11,11 @@ from stokesbtd.errors import InputError
 from stokesbtd.measurement import Measurement, check_measurement, find_saturation
 from stokesbtd.pipeline.settings import Settings
 from stokesbtd.recovery.mosaic import RawMosaic, check_mosaic
+from stokesbtd.threads import parallel_map
 
 Source = Measurement | RawMosaic
+
+_BAND_SAMPLES = 2**17
 
 
 def raw_frames(raw: ArrayLike, settings: Settings, what: str = "The input") -> np.ndarray:
@@ -100,9 +103,13 @@ def _saturation_level(counts: np.ndarray, valid: np.ndarray | None, settings: Se
 
 def _linear(values: np.ndarray, stored: np.dtype, gamma: float) -> np.ndarray:
     """A new array with the gamma undone. The full scale of 8- and 16-bit counts, and 1 otherwise, keeps its value."""
-    linear = np.array(values, np.result_type(stored, np.float32))
+    linear = np.array(values, np.result_type(stored, np.float32), order="C")
     if gamma != 1:
         full_scale = np.iinfo(stored).max if stored.kind in "iu" and stored.itemsize <= 2 else 1
-        with np.errstate(over="ignore"):  # infinity counts as missing
-            linear[...] = np.copysign(full_scale * np.abs(linear / full_scale) ** gamma, linear)
+
+        def undo(band: np.ndarray) -> None:
+            with np.errstate(over="ignore"):  # infinity counts as missing
+                np.copysign(full_scale * np.abs(band / full_scale) ** gamma, band, out=band)
+
+        parallel_map(undo, np.array_split(linear.reshape(-1), 1 + linear.size // _BAND_SAMPLES))
     return linear

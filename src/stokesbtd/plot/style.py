@@ -8,8 +8,6 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Colormap, ListedColormap
 
-from stokesbtd.palette import LABEL_COLORS as LABEL_COLORS
-
 UNDEFINED = "0.5"
 UNPHYSICAL = "#ff2a2a"
 SMALL = 8  # points
