@@ -29,50 +29,64 @@ def combine(planes: np.ndarray, whitened: np.ndarray, top: int, tiles: np.ndarra
                     )
 
 
-@kernel
 def compare(planes: np.ndarray, maps: np.ndarray, t: np.ndarray, top: int) -> tuple[float, np.ndarray]:
+    """|D|^2 and the (R, K) products <X_r, D_k>, for the residual D of the strip that starts at row `top`."""
+    if len(maps) <= 4:
+        return _compare_four(planes, maps, t, top)
+    residual, nothing = _subtract(planes, maps, t, top), np.zeros((4, 4), t.dtype)
+    parts = [_compare_four(residual, maps[r : r + 4], nothing, 0) for r in range(0, len(maps), 4)]
+    return parts[0][0], np.concatenate([slopes for _, slopes in parts])
+
+
+@kernel
+def _subtract(planes: np.ndarray, maps: np.ndarray, t: np.ndarray, top: int) -> np.ndarray:
+    size, height, width = planes.shape
+    residual, last = np.empty((size, min(maps.shape[2], height - top), width), planes.dtype), len(maps) - 1
+    for i in range(residual.shape[1]):
+        for tile in range(maps.shape[1]):
+            start = np.uint64(tile * maps.shape[3])
+            length = np.uint64(min(maps.shape[3], width - tile * maps.shape[3]))
+            for k in range(size):
+                for j in range(length):
+                    residual[k, i, start + j] = planes[k, top + i, start + j]
+                for r in range(0, len(t), 4):
+                    r1, r2, r3 = min(r + 1, last), min(r + 2, last), min(r + 3, last)
+                    t0, t1, t2, t3 = t[r, k], t[r + 1, k], t[r + 2, k], t[r + 3, k]
+                    for j in range(length):
+                        first = t0 * maps[r, tile, i, j] + t1 * maps[r1, tile, i, j]
+                        residual[k, i, start + j] -= first + t2 * maps[r2, tile, i, j] + t3 * maps[r3, tile, i, j]
+    return residual
+
+
+@kernel
+def _compare_four(planes: np.ndarray, maps: np.ndarray, t: np.ndarray, top: int) -> tuple[float, np.ndarray]:
+    """All sums stay in registers, which makes this twice as fast as a loop over terms."""
     size, height, width = planes.shape
     zero, has_s3 = planes.dtype.type(0), planes.dtype.type(size == 4)
-    d = np.empty((4, maps.shape[3]), planes.dtype)
-    cost, slopes = 0.0, np.zeros((len(t), 4))
-    last = len(maps) - 1
+    r1, r2, r3 = min(1, len(maps) - 1), min(2, len(maps) - 1), len(maps) - 1
+    (t00, t01, t02, t03), (t10, t11, t12, t13), (t20, t21, t22, t23), (t30, t31, t32, t33) = t[0], t[1], t[2], t[3]
+    cost, slopes = 0.0, np.zeros(16)
     for i in range(min(maps.shape[2], height - top)):
         row = top + i
         for tile in range(maps.shape[1]):
             start = np.uint64(tile * maps.shape[3])
-            length = np.uint64(min(maps.shape[3], width - tile * maps.shape[3]))
-            for j in range(length):
-                d[0, j], d[1, j] = planes[0, row, start + j], planes[1, row, start + j]
-                d[2, j], d[3, j] = planes[2, row, start + j], planes[size - 1, row, start + j] * has_s3
-            for r in range(0, len(t), 4):
-                r1, r2, r3 = min(r + 1, last), min(r + 2, last), min(r + 3, last)
-                for k in range(size):
-                    t0, t1, t2, t3 = t[r, k], t[r + 1, k], t[r + 2, k], t[r + 3, k]
-                    for j in range(length):
-                        x0, x1, x2, x3 = (
-                            maps[r, tile, i, j],
-                            maps[r1, tile, i, j],
-                            maps[r2, tile, i, j],
-                            maps[r3, tile, i, j],
-                        )
-                        d[k, j] -= t0 * x0 + t1 * x1 + t2 * x2 + t3 * x3
-            squares = zero
-            for j in range(length):
-                squares += d[0, j] ** 2 + d[1, j] ** 2 + d[2, j] ** 2 + d[3, j] ** 2
+            squares = h00 = h01 = h02 = h03 = h10 = h11 = h12 = h13 = zero
+            h20 = h21 = h22 = h23 = h30 = h31 = h32 = h33 = zero
+            for j in range(np.uint64(min(maps.shape[3], width - tile * maps.shape[3]))):
+                x0, x1, x2, x3 = maps[0, tile, i, j], maps[r1, tile, i, j], maps[r2, tile, i, j], maps[r3, tile, i, j]
+                d0 = planes[0, row, start + j] - t00 * x0 - t10 * x1 - t20 * x2 - t30 * x3
+                d1 = planes[1, row, start + j] - t01 * x0 - t11 * x1 - t21 * x2 - t31 * x3
+                d2 = planes[2, row, start + j] - t02 * x0 - t12 * x1 - t22 * x2 - t32 * x3
+                d3 = planes[size - 1, row, start + j] * has_s3 - t03 * x0 - t13 * x1 - t23 * x2 - t33 * x3
+                squares += d0 * d0 + d1 * d1 + d2 * d2 + d3 * d3
+                h00, h01, h02, h03 = h00 + x0 * d0, h01 + x0 * d1, h02 + x0 * d2, h03 + x0 * d3
+                h10, h11, h12, h13 = h10 + x1 * d0, h11 + x1 * d1, h12 + x1 * d2, h13 + x1 * d3
+                h20, h21, h22, h23 = h20 + x2 * d0, h21 + x2 * d1, h22 + x2 * d2, h23 + x2 * d3
+                h30, h31, h32, h33 = h30 + x3 * d0, h31 + x3 * d1, h32 + x3 * d2, h33 + x3 * d3
             cost += squares
-            for r in range(len(maps)):
-                h0 = h1 = h2 = h3 = zero
-                for j in range(length):
-                    x = maps[r, tile, i, j]
-                    h0 += d[0, j] * x
-                    h1 += d[1, j] * x
-                    h2 += d[2, j] * x
-                    h3 += d[3, j] * x
-                slopes[r, 0] += h0
-                slopes[r, 1] += h1
-                slopes[r, 2] += h2
-                slopes[r, 3] += h3
-    return cost, slopes[: len(maps), :size]
+            for n, h in enumerate((h00, h01, h02, h03, h10, h11, h12, h13, h20, h21, h22, h23, h30, h31, h32, h33)):
+                slopes[n] += h
+    return cost, slopes.reshape(4, 4)[: len(maps), :size]
 
 
 @kernel
