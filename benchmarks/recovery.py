@@ -43,6 +43,8 @@ def methods(frames, instrument, sigma):
         if find_spec(module):
             yield name, partial(with_peer, denoiser, frames, instrument, sigma)
     yield "recover", partial(sb.recover, frames, instrument)
+    if len(instrument) == instrument.shape[1]:  # with no spare frame, a real scene's own grain counts as noise too
+        yield "recover, told the noise", partial(sb.recover, frames, instrument, noise=sigma)
 
 
 def errors(found, truth):
@@ -97,14 +99,15 @@ def main():
     options = parser(__doc__)
     options.add_argument("--table", choices=["accuracy", "speed", "pixelwise"], help="print only this table")
     options.add_argument("--scenes", nargs="+", help="use only these scenes")
+    options.add_argument("--snr", nargs="+", type=int, default=[5, 15, 30, 45, 60], help="in dB")
     args = options.parse_args()
     chosen = {name: scene for name, scene in scenes(args.data, args.quick).items() if name in (args.scenes or [name])}
     if args.table in (None, "accuracy"):
-        snrs = (20,) if args.quick else (5, 15, 30, 45, 60)
+        snrs = (20,) if args.quick else args.snr
         header = ["Scene", "SNR, dB", "Method", "Stokes error, dB", "DoP error", "AoLP error, degrees", "Seconds"]
         print_table(header, (row for name, scene in chosen.items() for row in accuracy_rows(name, *scene, snrs)))
     if args.table in (None, "speed"):
-        rows = speed_rows(*list(chosen.values())[-1], 96 if args.quick else 700)
+        rows = speed_rows(*list(chosen.values())[-1], 96 if args.quick else 600)
         print_table(["Stokes image", "Method", "Seconds", "Seconds a megapixel", "Times recover"], rows)
     if args.table in (None, "pixelwise") and find_spec("polanalyser"):
         header = ["Frames", "Type", "calcStokes, s", "pinv, s", "cone, s", "pinv speed-up", "cone speed-up"]

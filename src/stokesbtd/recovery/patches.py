@@ -20,9 +20,10 @@ from stokesbtd.threads import parallel_map, row_bands, thread_count
 _HALVINGS = 3
 _TILE = (64, 256)
 _NEGLIGIBLE = 1e-6  # noise below this share of the peak is below what the float32 arithmetic would add
+_DEAFENING = 1e20  # a relative variance beyond which nothing changes but the risk of overflow
 
-# A part of an image that starts at a multiple of TILE_ALIGNMENT is recovered as it is in the whole image, except
-# within TILE_MARGIN of a cut. Both are in pixels; double them for a mosaic.
+# A part of an image that starts at a multiple of TILE_ALIGNMENT (twice that for a mosaic) is recovered as it is in
+# the whole image, except within TILE_MARGIN of a cut. Both are in pixels.
 TILE_ALIGNMENT = SIDE * 2**_HALVINGS
 TILE_MARGIN = 64
 
@@ -51,7 +52,7 @@ def denoise(stokes: np.ndarray, measurement: Measurement, noise: Noise) -> np.nd
     if measurement.valid is not None:
         mend = partial(_mend, channels, replace(measurement, instrument=basis * unit), noise)
         mend(channels.copy())
-    scaled = Noise(noise.gain / unit, noise.floor / unit**2)
+    scaled = Noise(min(noise.gain / unit, _DEAFENING), float(np.clip(noise.floor / unit**2, -_DEAFENING, _DEAFENING)))
     cleaned = _denoise_scale(channels, np.ascontiguousarray(basis), scaled, _HALVINGS, mend)
     return _mix_in_place(np.linalg.inv(to_channels), cleaned, out=stokes)
 
