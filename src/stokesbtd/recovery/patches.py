@@ -45,6 +45,8 @@ def denoise(stokes: np.ndarray, measurement: Measurement, noise: Noise) -> np.nd
         return stokes
     # In these channels white noise stays white, and values are of order 1. A power of two changes no rounding.
     unit = 2.0 ** math.ceil(math.log2(measurement.peak))
+    most = _DEAFENING * unit
+    noise = Noise(min(noise.gain, most), float(np.clip(noise.floor, -most * unit, most * unit)))
     basis, strengths, axes = np.linalg.svd(measurement.instrument, full_matrices=False)
     to_channels = strengths[:, None] * axes / unit
     channels = _mix_in_place(to_channels, stokes).astype(np.float32, copy=False)
@@ -52,7 +54,7 @@ def denoise(stokes: np.ndarray, measurement: Measurement, noise: Noise) -> np.nd
     if measurement.valid is not None:
         mend = partial(_mend, channels, replace(measurement, instrument=basis * unit), noise)
         mend(channels.copy())
-    scaled = Noise(min(noise.gain / unit, _DEAFENING), float(np.clip(noise.floor / unit**2, -_DEAFENING, _DEAFENING)))
+    scaled = Noise(noise.gain / unit, noise.floor / unit**2)
     cleaned = _denoise_scale(channels, np.ascontiguousarray(basis), scaled, _HALVINGS, mend)
     return _mix_in_place(np.linalg.inv(to_channels), cleaned, out=stokes)
 
