@@ -138,3 +138,20 @@ def test_the_real_brain_has_a_circular_background_and_three_birefringent_regions
     assert sb.is_physical(tifffile.imread("out/stokes.tif")).all()
     background, *tissue = np.sort(sb.birefringence(sb.load("out/model.npz").states.T).retardance)
     assert background < 8 and min(tissue) > 12
+
+
+def test_the_real_smileys_are_put_in_order_after_a_shell_sorted_them(real_data, folder, capsys):
+    files = sorted(map(str, (real_data / "smileys").glob("*.png")))
+    options = ["--instrument", "retarder", "--angles", "0:180:22.5", "--retardance", "72.297", "--method", "pinv"]
+    assert main(["recover", *files, *options, "--no-report", "-o", "out"]) == 0
+    assert "45_0, 45_23, 45_45, 45_68, 45_90, 45_113" in capsys.readouterr().out
+    published = sb.recover(sb.read(files), sb.read_instrument(real_data / "smileys/instrument.csv"), method="pinv")
+    assert_allclose(tifffile.imread("out/stokes.tif").T, published.T * (2, 2, 2, -2), atol=0.01)
+
+
+@pytest.mark.parametrize("name", ["fruits", "polarizers"])
+def test_the_real_mosaics_fit_only_their_own_cell(real_data, name, capsys):
+    assert main(["inspect", str(real_data / name), "--instrument", "mosaic"]) == 0
+    assert "the frames fit the instrument" in capsys.readouterr().out
+    assert main(["run", str(real_data / name), "--instrument", "mosaic", "--cell", "0,45,90,135", "-o", "out"]) == 2
+    assert "the cell 90,45,135,0 leaves" in capsys.readouterr().err

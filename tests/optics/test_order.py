@@ -42,6 +42,19 @@ def test_noise_and_an_inexact_matrix_pass(matrix, seed, snr, dop, n_states):
     assert check_order(scene.intensities * gains, matrix).better_order is None
 
 
+def test_a_fading_sample_is_not_taken_for_a_wrong_order():
+    matrix = sb.instruments.linear(np.arange(12) * 15)
+    frames = sb.simulate.regions((64, 64), 4, 0.03, 50, matrix).intensities
+    found = check_order(frames * np.linspace(1, 0.6, 12)[:, None, None], matrix)
+    assert found.better_order is None and found.residual > 0.05
+
+
+def test_a_uniform_field_in_a_wrong_order_is_caught():
+    matrix = INSTRUMENTS["linear 4"]
+    frames = sb.simulate.measure(np.multiply.outer([1, 0.6, 0.1], np.ones((32, 32))), matrix, snr=30)
+    assert check_order(frames[[0, 2, 1, 3]], matrix).better_order is not None
+
+
 def test_weak_polarization_still_shows_a_wrong_order():
     matrix = INSTRUMENTS["linear 4"]
     frames = sb.simulate.regions((64, 64), 4, 0.04, 50, matrix).intensities

@@ -63,14 +63,12 @@ def check_order(
     unphysical = np.array([_unphysical_share(samples[orders[index]], matrix) for index in fitting])
     choice = fitting[unphysical <= unphysical.min() + 0.1][0]
     best = orders[choice]
-    clear = residual > _CLEARLY * max(costs[choice], floor / 3)
-    if clear and relative(residual) < _GROSS:
-        # Errors of gain or dark level, frame by frame, may fit another order by chance. They follow the brightness,
-        # so ask that the rest of the image's structure agrees.
-        rest = _moments_apart_from_brightness(samples)
-        rest_given, rest_best = _residuals(rest, outside, np.array([given, best]))
-        clear = rest_given > _CLEARLY * max(rest_best, floor / 3)
-    if not clear:
+    # Errors of gain or dark level, frame by frame, may fit another order by chance. They follow the brightness, so
+    # the rest of the image's structure must agree or, if the misfit is gross, at least not disagree.
+    rest_given, rest_best = _residuals(_moments_apart_from_brightness(samples), outside, np.array([given, best]))
+    agrees = rest_given > _CLEARLY * max(rest_best, floor / 3)
+    plausible = relative(residual) >= _GROSS and rest_best < 2 * max(rest_given, floor)
+    if not (residual > _CLEARLY * max(costs[choice], floor / 3) and (agrees or plausible)):
         return OrderCheck(relative(residual))
     return OrderCheck(relative(residual), tuple(int(index) for index in best), relative(costs[choice]))
 
