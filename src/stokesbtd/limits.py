@@ -9,6 +9,7 @@ MAX_SERIES_FRAMES = 2**22  # of a whole data set: positions x times x z x channe
 MAX_SERIES_SIDE = 2**20  # of a plane that is processed in tiles
 MAX_TEXT_BYTES = 2**18  # of a matrix file
 MAX_METADATA_BYTES = 2**29  # of a JSON file; Micro-Manager adds a record to it for each frame
+MAX_TILES = 2**22  # of one run
 MAX_WORKERS = 1024  # started on one machine
 MAX_STATES = 32
 MAX_TOTAL_RANK = 4096

@@ -39,6 +39,9 @@ CONTAINERS = {
     "page by page": lambda d: files.tiff_by_page(d / "a.tif", WORDS),
     "bare pages": lambda d: files.tiff_by_page(d / "a.tif", WORDS, metadata=None),
     "lzw strips": lambda d: files.tiff(d / "a.tif", WORDS, compression="lzw", rowsperstrip=8, metadata=None),
+    "8-bit lossless jpeg": lambda d: files.tiff(
+        d / "a.tif", BYTES, compression="jpeg", compressionargs={"lossless": True}
+    ),
     "packbits": lambda d: files.tiff(d / "a.tif", WORDS, compression="packbits"),
     "deflate tiles": lambda d: files.tiff(d / "a.tif", WORDS, compression="zlib", predictor=True, tile=(16, 32)),
     "bare tiles": lambda d: files.tiff(d / "a.tif", WORDS, tile=(16, 16), metadata=None),

@@ -92,6 +92,23 @@ def test_a_folder_of_stacks_or_of_mosaics_is_a_time_series(tmp_path):
             np.testing.assert_array_equal(everything(sb.open_dataset(source, n_frames=n_frames)), stacks[:, :n_frames])
 
 
+def test_one_file_a_frame_can_be_a_series(tmp_path):
+    frames = DATA[0, :, 0].reshape(12, 18, 22)
+    paths = sorted(files.one_file_a_frame(tmp_path, frames, [f"img{index}.tif" for index in range(12)]), key=str)
+    for source in (tmp_path, paths):
+        with pytest.raises(sb.InputError, match="--axes TCYX"):
+            sb.open_dataset(source, n_frames=4)
+        np.testing.assert_array_equal(everything(sb.open_dataset(source, n_frames=4, axes="TCYX")), DATA[0, :, 0])
+
+
+def test_a_time_axis_holds_the_frames_only_if_it_fits_the_instrument(tmp_path):
+    path = files.ome_tiff(tmp_path / "a.ome.tif", DATA[0, 0, 0], "TYX")
+    with pytest.raises(sb.InputError, match=r"series of 4 times.*--axes CYX"):
+        sb.read(path)
+    for options in ({"n_frames": 4}, {"axes": "CYX"}):
+        np.testing.assert_array_equal(sb.read(path, **options), DATA[0, 0, 0])
+
+
 def test_a_stack_of_mosaics_is_a_series(tmp_path):
     path = files.tiff(tmp_path / "a.tif", DATA[0, 0, 0])
     assert sb.open_dataset(path, n_frames=1).n_planes == 4
@@ -116,6 +133,26 @@ def test_a_damaged_stack_file_spoils_only_its_position(tmp_path):
     np.testing.assert_array_equal(sb.read(tmp_path, position="Pos1", time=2, z=1), DATA[1, 2, 1])
     with pytest.raises(sb.InputError, match="not stored"):
         sb.read(tmp_path, position=0, time=2, z=1)
+
+
+def test_a_damaged_header_spoils_only_its_position(tmp_path):
+    store, stacks = files.plate(tmp_path / "a.zarr", fields()), hyperstacks(tmp_path)
+    (store / "B/2/0/0/zarr.json").write_text("{")
+    stacks[0].write_bytes(stacks[0].read_bytes()[:300])
+    for source in (store, stacks):
+        np.testing.assert_array_equal(sb.read(source, position=1, time=2, z=1), DATA[1, 2, 1])
+        with pytest.raises(sb.InputError, match="damaged"):
+            sb.read(source, position=0, time=2, z=1)
+
+
+def test_a_blank_beside_an_acquisition_is_not_part_of_it(tmp_path):
+    files.micromanager_stack(tmp_path / "m", DATA, files.STATES)
+    files.one_file_a_frame(tmp_path / "t", DATA[0, :, 0], ["t0.tif", "t1.tif", "t2.tif"])
+    for folder, n_planes in ((tmp_path / "m", 12), (tmp_path / "t", 3)):
+        files.tiff(folder / "Blank_1.tif", DATA[0, 0, 0])
+        dataset = sb.open_dataset(folder)
+        assert dataset.n_planes == n_planes
+        assert "Left out: Blank_1" in dataset.order
 
 
 def test_ome_tiff_over_several_files(tmp_path):

@@ -66,7 +66,8 @@ def test_other_files_in_the_folder_are_left_out_and_named(tmp_path):
     (tmp_path / "notes.txt").write_text("notes")
     stack = sb.read(tmp_path)
     np.testing.assert_array_equal(stack, FRAMES)
-    assert "leaving out a preview, dark" in stack.order
+    assert "leaving out a preview" in stack.order
+    assert stack.order.endswith("Left out: dark.")
 
 
 def test_states_are_picked_from_among_other_channels(tmp_path):

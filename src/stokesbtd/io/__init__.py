@@ -1,0 +1,1 @@
+"""Files: images and series that are read lazily by region, instrument files, and results."""

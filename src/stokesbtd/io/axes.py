@@ -15,19 +15,19 @@ _FEW = 6  # an axis this short may hold the frames even if another is shorter
 
 
 def frame_table(
-    container: Container, n_frames: int | None, axes: str | None, picking: bool
+    container: Container, n_frames: int | None, axes: str | None, n_picked: int | None
 ) -> tuple[Container, np.ndarray, str]:
     """The container to read from, its frame numbers as (T, Z, C), and its axes as they were understood.
 
-    When the user is `picking` channels, there may be more of them than `n_frames`.
+    When the user picks `n_picked` channels, there may be more of them than `n_frames`.
     """
-    if picking and axes is None and (n_frames == 1 or n_frames not in container.shape):
+    if n_picked is not None and axes is None and (n_frames == 1 or n_frames not in container.shape):
         n_frames = None
     if axes is None:
         container = _without_false_colour(_channel_last_if_so(container, n_frames), n_frames)
         letters, grid = _infer(container, n_frames)
     else:
-        container, letters, grid = _as_stated(container, axes.upper(), n_frames)
+        container, letters, grid = _as_stated(container, axes.upper(), n_frames or n_picked)
     table = np.arange(math.prod(grid)).reshape(*grid, *[1] * (3 - len(grid)))
     order = letters + "".join(axis for axis in "TZC" if axis not in letters)
     is_last = container.axes[-1] != "X" and container.shape[-1] > 1
@@ -64,8 +64,8 @@ def _channel_last_if_so(container: Container, n_frames: int | None) -> Container
     elif array.path.suffix.lower() == ".npy":
         is_last = last <= max(min(leading[-1], rows), _FEW)
         is_first = leading[-1] <= max(min(rows, last), _FEW)
-    else:
-        return container
+    else:  # a TIFF's pages are its frames, unless that would make them a few pixels wide
+        is_last, is_first = 1 < last <= _FEW < min(leading[-1], rows), False
     if is_last and is_first:
         outer = "TZ"[: len(leading) - 1]
         raise InputError(
@@ -109,7 +109,7 @@ def _infer(container: Container, n_frames: int | None) -> tuple[str, list[int]]:
 def _frame_axis(container: Container, letters: str, grid: list[int], n_frames: int | None) -> int | None:
     if "C" in letters:
         return letters.index("C")
-    if not letters or n_frames == 1:
+    if not letters or n_frames == 1 or (letters == "T" and n_frames is None):
         return None
     if len(letters) == 1:
         if n_frames and grid[0] > n_frames and grid[0] % n_frames == 0 and not any(container.channel_names):
@@ -145,7 +145,13 @@ def _as_stated(container: Container, axes: str, n_frames: int | None) -> tuple[C
         for candidate in (list(container.frame_grid), grid, grid or [1]):
             if len(candidate) == len(letters):
                 return container, letters, candidate
-        if len(grid) == 1 and len(letters) == 2 and "C" in letters and n_frames and grid[0] % n_frames == 0:
+        is_split = len(grid) == 1 and len(letters) == 2 and "C" in letters
+        if is_split and n_frames is None:
+            raise InputError(
+                f"{container.path} does not say how many of its {grid[0]} frames make a measurement; "
+                "list those of one with --channels, as in 0,1,2,3."
+            )
+        if is_split and n_frames and grid[0] % n_frames == 0:
             return container, letters, [n_frames if axis == "C" else grid[0] // n_frames for axis in letters]
     raise InputError(
         f"The axes {axes} do not fit {container.path}, which has the shape {container.shape}; give one letter an axis."

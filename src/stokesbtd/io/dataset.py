@@ -11,8 +11,9 @@ import numpy as np
 from stokesbtd import limits
 from stokesbtd.errors import InputError
 from stokesbtd.io.axes import frame_table
+from stokesbtd.io.broken import Broken
 from stokesbtd.io.container import Container, Spacing
-from stokesbtd.io.order import Channels, choose_frames, listing
+from stokesbtd.io.order import Channels, choose_frames, listing, series_hint
 from stokesbtd.io.sources import Source, open_source
 
 Indices = int | slice | Sequence[int] | None
@@ -134,26 +135,34 @@ def open_dataset(
     measurement, 1 for a mosaic. `axes`, such as "TCYX", overrides what the file says. `positions` (by name or place),
     `times` and `z` pick planes, and `region` is (rows, columns), as two slices.
     """
-    opened = open_source(source, n_frames)
+    opened = open_source(source, n_frames, is_series=bool({"T", "Z"} & set((axes or "").upper())))
     names = [container.position or str(index) for index, container in enumerate(opened.positions)]
+    channels = channels.split(",") if isinstance(channels, str) else channels
+    n_picked = None if channels is None else len(channels)
+    aside = f" Left out: {listing(opened.left_out)}." if opened.left_out else ""
     found: list[Position] = []
     for index in _pick_positions(names, positions):
-        container, table, understood = frame_table(opened.positions[index], n_frames, axes, channels is not None)
+        named = opened.positions[index]
+        like = named.like if isinstance(named, Broken) else named
+        container, table, understood = frame_table(like, n_frames, axes, n_picked)
+        if isinstance(named, Broken):
+            container = named.laid_out_as(container)
         stored = _channel_names(container, table.shape[2])
         picked, how = choose_frames(stored, channels, n_frames, opened.given)
-        how = "in the order stored" if channels is None and not any(container.channel_names) else how
+        how = "in the order stored" if channels is None and stored[0] == "frame 0" else how
         used = tuple(stored[channel] for channel in picked)
         if n_frames is not None and len(used) != n_frames:
             raise InputError(
                 f"{container.path} gives {len(used)} frame{'s' * (len(used) > 1)} ({listing(used)}) but the instrument "
-                f"has {n_frames}; check the instrument, or pick the frames with --channels."
+                f"has {n_frames}; check the instrument, or pick the frames with --channels"
+                f"{series_hint(len(used), n_frames)}."
             )
         kept_times, kept_z = _pick("time", times, table.shape[0]), _pick("z", z, table.shape[1])
         rows, columns = _pick_region(region, container.size, is_mosaic=n_frames == 1)
         frames = table[np.ix_(kept_times, kept_z, picked)]
         found.append(Position(names[index], container, frames, kept_times, kept_z, rows, columns))
         if len(found) == 1:
-            summary = used, understood, f"Frames {how}: {listing(used, 40)}."
+            summary = used, understood, f"Frames {how}: {listing(used, 40)}.{aside}"
         elif (len(used), container.dtype.name) != (len(summary[0]), found[0].container.dtype.name):
             raise InputError(
                 f"Position {names[index]} has {len(used)} frames of {container.dtype.name} but {found[0].name} has "

@@ -1,7 +1,7 @@
 """Reading OME-Zarr 0.4 and 0.5: images, plates, and the collections that bioformats2raw writes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from itertools import chain, compress, count, product, takewhile
@@ -12,6 +12,7 @@ import numpy as np
 
 from stokesbtd import limits
 from stokesbtd.errors import InputError
+from stokesbtd.io.broken import open_each
 from stokesbtd.io.container import Container, Spacing, damaged, micrometres, read_json, reading, seconds
 
 UNFINISHED = ".unfinished"  # ends the name of a store until every tile has been written
@@ -54,17 +55,17 @@ class ZarrArray(Container):
     def files(self, numbers: Sequence[int], rows: slice, columns: slice) -> list[Path]:
         return sorted({file for number in numbers for file in self._chunk_files(number, rows, columns)})
 
-    def _chunk_files(self, number: int, rows: slice, columns: slice) -> list[Path]:
+    def _chunk_files(self, number: int, rows: slice, columns: slice) -> Iterator[Path]:
         spans = [
             range(at.start // size, math.ceil(at.stop / size)) if isinstance(at, slice) else [at // size]
             for at, size in zip(self.index(number, rows, columns), self.chunks, strict=True)
         ]
         key = self.first_key.replace("0", "{}")
-        return [self.path / key.format(*chunk) for chunk in product(*spans)]
+        return (self.path / key.format(*chunk) for chunk in product(*spans))
 
     def _check_stored(self, numbers: Sequence[int], rows: slice, columns: slice) -> None:
         """Zarr reads an absent chunk as zeros. That is right only for the empty canvas around a stitched sample."""
-        files = [self._chunk_files(number, rows, columns) for number in numbers]
+        files = [list(self._chunk_files(number, rows, columns)) for number in numbers]
         stored = np.array([[file.exists() for file in frame] for frame in files])
         for file in compress(chain(*files), stored.flat):
             if file.stat().st_size == 0:
@@ -86,7 +87,7 @@ def open_zarr(path: Path) -> list[Container]:
     with reading(path):
         attributes = _attributes(path)
         if "multiscales" in attributes:
-            return [_open_image(path, "")]
+            return [_open_image(path)]
         if "plate" in attributes:
             wells = [well["path"] for well in attributes["plate"]["wells"]]
             names = [f"{well}/{field}" for well in wells for field in _fields(_inside(path, well))]
@@ -96,7 +97,7 @@ def open_zarr(path: Path) -> list[Container]:
             names = list(takewhile(lambda name: is_zarr(path / name), map(str, count())))
         if not names:
             raise InputError(f"{path} is Zarr without OME metadata; name the image or plate that holds it.")
-        return [_open_image(_inside(path, name), name) for name in names]
+        return open_each({_inside(path, name): name for name in names}, lambda image: [_open_image(image)])
 
 
 def _attributes(path: Path) -> dict[str, Any]:
@@ -115,7 +116,7 @@ def _inside(parent: Path, name: str) -> Path:
     return parent / name
 
 
-def _open_image(path: Path, position: str) -> Container:
+def _open_image(path: Path) -> Container:
     import zarr
 
     with reading(path):
@@ -148,7 +149,6 @@ def _open_image(path: Path, position: str) -> Container:
             spacing=Spacing(
                 micrometres(*steps["X"]), micrometres(*steps.get("Z", unknown)), seconds(*steps.get("T", unknown))
             ),
-            position=position,
         )
 
 

@@ -23,6 +23,12 @@ def listing(names: Sequence[str], limit: int = 12) -> str:
     return ", ".join(names if len(names) <= limit else [*names[: limit - 2], "...", names[-1]])
 
 
+def series_hint(count: int, n_frames: int | None) -> str:
+    """The end of a remedy, for frames that could make several measurements."""
+    is_multiple = n_frames and count > n_frames and count % n_frames == 0
+    return ", or give --axes TCYX if they are a series" if is_multiple else ""
+
+
 def choose_frames(
     names: Sequence[str], channels: Channels | None, n_frames: int | None, given: str | None
 ) -> tuple[list[int], str]:
@@ -37,16 +43,17 @@ def choose_frames(
     states = _states(names)
     if states:
         return states, "by state number" + _left_out(names, states)
-    family = _numbered_family(names, n_frames if given != "given" else len(names))
+    family = _numbered_family(names, n_frames if given is None or (given == "stored" and n_frames) else len(names))
     numeric = _numeric_order([names[index] for index in family])
     if numeric is None:
         if given is None and len(names) > 1:
             raise InputError(
-                f"The names {listing(names)} do not show the order of the frames; list them in order with --channels."
+                f"The names {listing(names)} do not show the order of the frames; list them in order with --channels"
+                f"{series_hint(len(names), n_frames)}."
             )
         return list(range(len(names))), f"in the order {given or 'stored'}"
     order = [family[index] for index in numeric]
-    if given is not None and order != family and not _sorted_as_text([names[index] for index in family]):
+    if given is not None and order != family and not sorted_as_text([names[index] for index in family]):
         raise InputError(
             f"The frames are {given} as {listing([names[index] for index in family])} but their names count "
             f"{listing([names[index] for index in order])}; say which order is meant with --channels."
@@ -55,7 +62,7 @@ def choose_frames(
 
 
 def _left_out(names: Sequence[str], used: list[int]) -> str:
-    others = [name for index, name in enumerate(names) if index not in used]
+    others = [names[index] for index in sorted(set(range(len(names))) - set(used))]
     return f", leaving out {listing(others)}" if others else ""
 
 
@@ -108,7 +115,7 @@ def _numeric_order(names: Sequence[str]) -> list[int] | None:
     return list(orders.pop()) if len(orders) == 1 else None
 
 
-def _sorted_as_text(names: Sequence[str]) -> bool:
+def sorted_as_text(names: Sequence[str]) -> bool:
     """As a shell sorts: by code point, or ignoring case and punctuation as most locales do."""
     ending = [name + ".x" for name in names]
     forms = names, ending, [re.sub(r"[\W_]", "", name).casefold() for name in ending]
@@ -116,7 +123,7 @@ def _sorted_as_text(names: Sequence[str]) -> bool:
 
 
 def _pick(names: Sequence[str], channels: Channels) -> list[int]:
-    wanted = [str(channel).strip() for channel in (channels.split(",") if isinstance(channels, str) else channels)]
+    wanted = [str(channel).strip() for channel in channels]
     counters = _counters(names)
     by_name = [_find(names, counters, channel) for channel in wanted]
     by_place = [int(channel) if channel.isdecimal() and int(channel) < len(names) else None for channel in wanted]

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,16 +10,18 @@ from pathlib import Path
 
 from stokesbtd.errors import InputError
 from stokesbtd.io import micromanager
+from stokesbtd.io.broken import open_each
 from stokesbtd.io.container import Container, reading
 from stokesbtd.io.file_set import FileSet
 from stokesbtd.io.formats import SUFFIXES, open_file
 from stokesbtd.io.ome_zarr import UNFINISHED, is_zarr, open_zarr
-from stokesbtd.io.order import name_pattern, natural_key
+from stokesbtd.io.order import name_pattern, natural_key, sorted_as_text
 from stokesbtd.io.samples import as_grey, looks_grey
 from stokesbtd.io.tiff_pages import TiffPages
 
 Source = str | os.PathLike | Sequence[str | os.PathLike]
 
+_NOT_A_SAMPLE = re.compile(r"(dark|blank|background|bg|flat|mask)(?![a-z])", re.IGNORECASE)
 _ATTEMPTS = 8  # to find a readable file that shows the layout of a series
 
 
@@ -26,17 +29,23 @@ _ATTEMPTS = 8  # to find a readable file that shows the layout of a series
 class Opened:
     positions: list[Container]
     given: str | None = "stored"  # where the order of the channels comes from; None for a folder, which has none
+    left_out: Sequence[str] = ()
 
 
-def open_source(source: Source, n_frames: int | None) -> Opened:
+def open_source(source: Source, n_frames: int | None, is_series: bool = False) -> Opened:
+    """`is_series` says that the user has named a time or z axis."""
     named = [source] if isinstance(source, str | os.PathLike) else source
     if not isinstance(named, Sequence) or not named or not all(isinstance(one, str | os.PathLike) for one in named):
         raise InputError("No input file was named; give a path or a list of paths.")
     paths = [Path(one).absolute() for one in named]
+    if is_series:
+        paths = _counted(paths)
     if len(paths) == 1 and paths[0].is_dir():
         return _open_folder(paths[0], n_frames)
+    if absent := [path for path in paths if not path.exists()]:
+        raise InputError(f"{absent[0]} does not exist; check the name.")
     if any(path.is_dir() for path in paths):
-        return _open_positions(paths, n_frames)
+        return _open_positions(_counted(paths), n_frames)
     return _open_files(paths, n_frames, "given")
 
 
@@ -45,9 +54,13 @@ def _open_folder(folder: Path, n_frames: int | None) -> Opened:
         raise InputError(f"{folder} is the output of a run that has not finished; repeat its command to resume it.")
     if is_zarr(folder):
         return Opened(open_zarr(folder))
-    if images := _images_in(folder):
-        return _open_files(images, n_frames, None)
-    if positions := [inner for inner in _entries(folder) if _is_position(inner)]:
+    images, positions = _images_in(folder), [inner for inner in _entries(folder) if _is_position(inner)]
+    aside = {path for path in images if _NOT_A_SAMPLE.match(path.name)}
+    if len(aside) == len(images) and not positions:
+        aside = set()  # a folder that was named for its blank or dark frames
+    if kept := [path for path in images if path not in aside]:
+        return replace(_open_files(kept, n_frames, None), left_out=[_stem(path) for path in sorted(aside)])
+    if positions:
         return _open_positions(positions, n_frames)
     raise InputError(f"{folder} holds no TIFF, PNG, BMP or .npy file; name the folder that has the frames.")
 
@@ -68,18 +81,14 @@ def _is_position(path: Path) -> bool:
 
 
 def _open_positions(paths: list[Path], n_frames: int | None) -> Opened:
-    opened = [open_source(path, n_frames) for path in paths]
-    positions = [
-        replace(container, position=_stem(path) + (f" {container.position or index}" if len(one.positions) > 1 else ""))
-        for path, one in zip(paths, opened, strict=True)
-        for index, container in enumerate(one.positions)
-    ]
-    return Opened(positions, opened[0].given)
+    positions = open_each({path: _stem(path) for path in paths}, lambda path: open_source(path, n_frames).positions)
+    has_no_order = any(isinstance(one, FileSet) and one.axes.startswith("C") for one in positions)
+    return Opened(positions, None if has_no_order else "stored")
 
 
 def _open_files(paths: list[Path], n_frames: int | None, given: str | None) -> Opened:
-    if len(set(paths)) < len(paths):
-        twice = next(path for path in paths if paths.count(path) > 1)
+    [(twice, count)] = Counter(paths).most_common(1)
+    if count > 1:
         raise InputError(f"{twice} is named twice; list each file once.")
     if len(paths) == 1 and given:
         return Opened(open_file(paths[0]))
@@ -104,9 +113,13 @@ def _open_files(paths: list[Path], n_frames: int | None, given: str | None) -> O
         return Opened([stack], given)
     if math.prod(template.frame_grid) > 1 and n_frames == 1:
         return _open_positions(paths, n_frames)
-    if paths == sorted(paths, key=str):
-        paths = sorted(paths, key=lambda path: natural_key(str(path)))
-    return Opened([FileSet.of(template, dict(enumerate(paths)), "T", (len(paths),), path=folder)])
+    return Opened([FileSet.of(template, dict(enumerate(_counted(paths))), "T", (len(paths),), path=folder)])
+
+
+def _counted(paths: list[Path]) -> list[Path]:
+    """Files that a shell has sorted as text, in numeric order. Any other order is the user's own."""
+    is_from_shell = sorted_as_text([str(path.with_suffix("")) for path in paths])
+    return sorted(paths, key=lambda path: natural_key(str(path))) if is_from_shell else paths
 
 
 def _open_acquisition(frames: list[Path], whole: bool) -> list[Container]:

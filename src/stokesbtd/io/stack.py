@@ -58,9 +58,11 @@ def read(
 def read_plane(dataset: Dataset) -> Stack:
     """The only plane of a data set."""
     if dataset.n_planes > 1:
+        could_be_frames = dataset.n_frames == 1 and dataset.axes == "TYX"
         raise InputError(
             f"{dataset.name} is a series of {dataset.describe()}; process all of it with -o NAME.ome.zarr "
-            "(sb.run_series in Python), or pick one plane by its position, time and z."
+            "(sb.run_series in Python), or pick one plane by its position, time and z"
+            f"{', or give --axes CYX if its time points are the frames' * could_be_frames}."
         )
     frames = dataset.read(next(dataset.planes()))
     return Stack(

@@ -88,7 +88,8 @@ def _decode_region(
         if not offset or not length or offset + length > file.size:
             raise damaged(path, f"the pixels from row {i * tall} are missing")
         file.seek(offset)
-        block = page.decode(file.read(length), index, jpegtables=page.jpegtables, jpegheader=page.jpegheader)[0]
+        data = file.read(length)  # before `decode` is first looked up, which may move the file
+        block = page.decode(data, index, jpegtables=page.jpegtables, jpegheader=page.jpegheader)[0]
         (from_rows, to_rows), (from_columns, to_columns) = _meet(rows, i * tall, tall), _meet(columns, j * wide, wide)
         for place, sample in samples.items():
             if sample // n_interleaved == layer:

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from stokesbtd.io.stack import Stack
 from stokesbtd.optics.order import OrderCheck
 from stokesbtd.pipeline.plane import prepare
 from stokesbtd.pipeline.series.job import Job
@@ -57,6 +56,5 @@ def examine_patches(patches: list[Patch], job: Job) -> Findings:
 
 
 def _examine(raw: np.ndarray, settings: Settings, job: Job) -> Findings:
-    named = Stack(raw, job.dataset.channel_names, None, "CYX", "", ())  # so that an objection can name the frames
-    prepared = prepare(named, replace(settings, blank=None))
+    prepared = prepare(raw, replace(settings, blank=None), job.dataset.channel_names)
     return prepared.noise, prepared.order

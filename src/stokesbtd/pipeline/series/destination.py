@@ -66,9 +66,7 @@ class Destination:
         shutil.rmtree(self.final / JOURNAL / ("replaced" if keep_journal else ""), ignore_errors=True)
 
     def _earlier_record(self) -> dict[str, Any] | None:
-        if not self.final.exists() or (
-            self.final.is_dir() and not any(self.final.glob(".z*")) and not _entries(self.final)
-        ):
+        if not self.final.exists() or (self.final.is_dir() and not any(self.final.iterdir())):
             return None
         with suppress(OSError, ValueError, KeyError, TypeError):
             record = json.loads((self.final / RECORD).read_bytes())
@@ -123,5 +121,5 @@ class Destination:
 
 
 def _entries(folder: Path) -> set[str]:
-    """Without the hidden files that Zarr and file browsers leave. A file counts as its own entry."""
+    """Without hidden files, such as those of a file browser. A file counts as its own entry."""
     return {path.name for path in folder.iterdir() if path.name[0] != "."} if folder.is_dir() else {folder.name}

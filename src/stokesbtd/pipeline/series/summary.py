@@ -21,7 +21,7 @@ from stokesbtd.pipeline.series import store
 from stokesbtd.pipeline.series.destination import RECORD
 from stokesbtd.pipeline.series.identity import FORMAT_VERSION, digest
 from stokesbtd.pipeline.series.job import Job
-from stokesbtd.pipeline.series.journal import JOURNAL, Journal
+from stokesbtd.pipeline.series.journal import Journal
 from stokesbtd.pipeline.series.tiles import Tile
 from stokesbtd.pipeline.settings import Settings
 from stokesbtd.pipeline.table import state_rows
@@ -156,6 +156,13 @@ class Summary:
             notes.append(f"INCOMPLETE: {len(self.unreadable)} of {dataset.n_planes} planes are unreadable.")
         return list(filter(None, notes))
 
+    def _own_entries(self) -> list[str]:
+        """What --overwrite may remove from the top of the store."""
+        levels = map(str, range(len(store.pyramid(self.job, 0).chunks)))
+        rows = (name.partition("/")[0] for name in store.image_names(self.job.dataset) if name)
+        names = {*levels, *rows, "labels", "zarr.json", "states.csv", "regions.csv", "report.png"}
+        return sorted({RECORD} | {name for name in names if (self.job.store / name).exists()})
+
     def _record(self, identity: dict[str, Any], table: list[dict[str, Any]]) -> dict[str, Any]:
         dataset, settings = self.job.dataset, self.job.settings
         positions = [
@@ -171,7 +178,7 @@ class Summary:
             "complete": not self.unreadable,
             "unreadable": self.unreadable,
             "fingerprint": digest(identity),
-            "files": sorted({RECORD, *(path.name for path in self.job.store.iterdir())} - {JOURNAL}),
+            "files": self._own_entries(),
             "input": {
                 "channel_names": dataset.channel_names,
                 "pixel_size_um": dataset.pixel_size,

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stokesbtd import limits
 from stokesbtd.errors import InputError
 from stokesbtd.io.dataset import Dataset, Plane
 
@@ -79,6 +80,14 @@ class Tiling:
         return [Span(start, stop, length) for start, stop in pairwise([*starts, length])]
 
     def tiles(self, dataset: Dataset) -> list[Tile]:
+        count = sum(
+            one.frames[..., 0].size * math.prod(len(self.spans(n)) for n in one.size) for one in dataset.positions
+        )
+        if count > limits.MAX_TILES:
+            raise InputError(
+                f"{dataset.name} makes {count:,} tiles, above the limit of {limits.MAX_TILES:,}; "
+                "use larger tiles, or pick some positions or times."
+            )
         return _numbered(dataset, [list(product(*map(self.spans, one.size))) for one in dataset.positions])
 
     def survey_tiles(self, dataset: Dataset) -> list[Tile]:
