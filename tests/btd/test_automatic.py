@@ -190,3 +190,11 @@ def test_the_four_real_filters_are_four_states(real_data):
     filters = fit.labels[550, [195, 490, 780, 1045]]
     assert len({*filters, fit.labels[780, 600]}) == 5
     assert sb.dolp(fit.states[filters - 1].T).min() > 0.35
+
+
+@pytest.mark.parametrize("snr", [10, 15, 20])
+def test_correlated_noise_does_not_split_a_uniform_scene(snr):
+    raw = sb.simulate.measure(STATE[:3, None, None] * np.ones((300, 300)), LINEAR, snr)
+    cell = np.tile([[2, 1], [3, 0]], (150, 150))
+    analysis = sb.analyze(np.take_along_axis(raw, cell[None], 0), sb.instruments.mosaic(), method="pinv")
+    assert_allclose(analysis.fit.states, [STATE[:3]], atol=0.01)

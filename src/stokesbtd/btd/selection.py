@@ -37,7 +37,7 @@ def choose_states(survey: Survey, n_states: int | None = None, seed: int = 0) ->
     centres = peaks = _distinct_peaks(survey)
     mean = np.average(survey.points, axis=0, weights=survey.light)
     scatter = np.average(np.sum((survey.points - mean) ** 2, axis=1), weights=survey.light)
-    tolerated = _UNEXPLAINED * scatter + _usual_variance(survey) / 2 + 4 * FINEST**2
+    tolerated = _UNEXPLAINED * scatter + _usual_variance(survey) + 4 * FINEST**2
     explained = _unexplained(survey, peaks) <= tolerated
     if n_states is not None and n_states < len(peaks):
         centres = kmeans(survey.points, survey.light, n_states, rng, tries=8)[0]

@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from stokesbtd.btd.binning import cell_sums
-from stokesbtd.btd.factors import Factors, blocks_of
+from stokesbtd.btd.binning import binned
+from stokesbtd.btd.factors import Factors
 from stokesbtd.btd.kmeans import kmeans
-from stokesbtd.btd.problem import Block, Problem
+from stokesbtd.btd.nmf import short_nmf
+from stokesbtd.btd.problem import Problem
 from stokesbtd.btd.solvers.hals import Hals
 from stokesbtd.btd.solvers.loop import solve
-from stokesbtd.btd.target import Target, no_gaps
+from stokesbtd.btd.target import Target
 from stokesbtd.compiled import kernel
 from stokesbtd.optics.cone import as_states, random_pure_states
 from stokesbtd.threads import parallel_map, row_bands
@@ -41,7 +42,8 @@ def kmeans_start(
     if states is None:
         wide = centres + (_WIDENING - 1) * (centres - centres.mean(axis=0))
         states = as_states(wide)
-    return factor_regions(owners, brightness, states, ranks, rng)
+    a, b = zip(*(short_nmf(brightness * (owners == r), rank, rng) for r, rank in enumerate(ranks)), strict=True)
+    return Factors(np.vstack(a), np.vstack(b), states, ranks)
 
 
 def coarse_start(problem: Problem, ranks: tuple[int, ...], states: np.ndarray, rng: np.random.Generator) -> Factors:
@@ -50,9 +52,7 @@ def coarse_start(problem: Problem, ranks: tuple[int, ...], states: np.ndarray, r
     cell = min(target.shape) // max(_COARSE_SIDE, 5 * max(ranks))
     if cell < 2:
         return kmeans_start(target, ranks, states, rng)
-    height, width = (size // cell * cell for size in target.shape)
-    planes = cell_sums(target.planes[:, :height, :width], cell) / cell**2
-    small = replace(target, planes=np.ascontiguousarray(planes), gaps=no_gaps(planes), energy=target.energy / cell**2)
+    small = binned(target, cell)
     coarse = Problem(small, ranks, problem.fixed_states, problem.overlap)
     fitted = solve(
         coarse, kmeans_start(small, ranks, states, rng), Hals(), _COARSE_ITERATIONS, _COARSE_TOL, rng
@@ -81,24 +81,6 @@ def _nearest_centres(target: Target, centres: np.ndarray) -> tuple[np.ndarray, n
         lambda rows: _assign(target.planes, scores, rows.start, rows.stop, owners, brightness), row_bands(*target.shape)
     )
     return owners, brightness
-
-
-def factor_regions(
-    owners: np.ndarray, brightness: np.ndarray, states: np.ndarray, ranks: tuple[int, ...], rng: np.random.Generator
-) -> Factors:
-    """A short NMF of each region's image, from some of its own rows. The main loop finishes the job."""
-    height, width = owners.shape
-    a, b = np.empty((sum(ranks), height), brightness.dtype), np.empty((sum(ranks), width), brightness.dtype)
-    for r, block in enumerate(blocks_of(ranks)):
-        image = brightness * (owners == r)
-        mass = image.sum(axis=1, dtype=np.float64) + 1e-30
-        shares = (np.arange(ranks[r]) + rng.random()) / ranks[r]
-        rows = image[np.searchsorted(np.cumsum(mass), shares * mass.sum()).clip(max=height - 1)]
-        rows += 1e-3 * (rows.max() or 1) * rng.random(rows.shape).astype(rows.dtype)  # parts equal rows
-        gram, right_side = rows @ rows.T, rows @ image.T
-        left = Hals().prepare(Block("A", gram))(right_side, right_side / gram.sum(axis=1, keepdims=True), 0)
-        a[block], b[block] = left, Hals().prepare(Block("B", left @ left.T))(left @ image, rows, 0)
-    return Factors(a, b, states, ranks)
 
 
 def _cluster(target: Target, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -96,17 +96,13 @@ def reduce_measurement(measurement: Measurement, softening: float = 0.0, dtype: 
     return Target(planes, gaps, root, energy, peak / gain, peak**2, unexplained * peak**2)
 
 
-def no_gaps(planes: np.ndarray) -> Gaps:
-    none, size = np.empty(0, np.int64), len(planes)
-    return Gaps(none, np.empty((0, size), planes.dtype), none, np.empty((0, size, size), planes.dtype))
-
-
 def _find_gaps(
     valid: np.ndarray | None, planes: np.ndarray, matrix: np.ndarray, root: np.ndarray, softening: float
 ) -> Gaps:
     size = len(planes)
     if valid is None:
-        return no_gaps(planes)
+        none = np.empty(0, np.int64)
+        return Gaps(none, np.empty((0, size), planes.dtype), none, np.empty((0, size, size), planes.dtype))
     pixels = np.flatnonzero(~valid.all(axis=0))
     packed = np.zeros((len(pixels), -(-len(valid) // 64) * 8), np.uint8)
     for m, frame in enumerate(valid):
