@@ -153,7 +153,7 @@ REFUSED = {
     "only NaN": bad_file("all_nan.npy", "Every sample"),
     "only saturated": bad_file("all_saturated.npy", "Every sample"),
     "magnitude past the limit": bad_file("too_bright.npy", "rescale"),
-    "pixels past the limit": bad_file("vast.npy", "limit"),
+    "pixels past the limit": bad_file("vast.npy", "40000 x 40000.*ome.zarr"),
     "too few frames": bad_file("tissue.tif", "4 frames.*6"),
     "wrong order": bad_file("swapped.npy", "order.*--keep-order"),
     "frames past the limit": (named("stokes", "many_frames.npy"), lambda: analyze("many_frames.npy"), "300"),
@@ -284,6 +284,13 @@ def test_both_interfaces_give_a_sound_result(name, options, settings, tmp_path):
     assert np.isfinite(written).all() and np.isfinite(analysis.fit.maps).all() and analysis.fit.maps.min() >= 0
 
 
+def test_an_image_that_cannot_fit_in_memory_is_sent_to_tiles(monkeypatch, capsys):
+    monkeypatch.setattr("stokesbtd.pipeline.memory._installed_memory", lambda: 4 * FRAMES.nbytes)
+    assert "ome.zarr" in refusal(six(), capsys)
+    with pytest.raises(sb.InputError, match="run_series"):
+        analyze()
+
+
 def test_names_stay_text(tmp_path, capsys):
     names = ["$a^$", "<b>&amp;", "=1+1", "two words", "偏光", "ω'\""]
     source, out = tmp_path / "$\\x{$ <i> =данные 偏光.tif", tmp_path / "=out $HOME <1>"
@@ -300,8 +307,8 @@ def test_names_stay_text(tmp_path, capsys):
 @pytest.mark.parametrize(
     ("limit", "shape", "status", "cause"),
     [
-        ("RLIMIT_AS", (6, 16384, 16385), 2, "limit"),
-        ("RLIMIT_AS", (6, 16384, 16384), 1, "not enough memory"),
+        ("RLIMIT_AS", (6, 16384, 16385), 2, "-o NAME.ome.zarr"),
+        ("RLIMIT_AS", (6, 8192, 8192), 1, "not enough memory"),
         ("RLIMIT_FSIZE", (6, 1024, 1024), 1, "free space"),
     ],
 )

@@ -13,6 +13,7 @@ from stokesbtd.io.results_folder import check_folder
 from stokesbtd.io.stack import read_plane
 from stokesbtd.pipeline.analysis import Analysis
 from stokesbtd.pipeline.inspection import inspect_dataset
+from stokesbtd.pipeline.memory import check_memory
 from stokesbtd.pipeline.plane import RECOVERING, process
 from stokesbtd.pipeline.record import notes
 
@@ -26,6 +27,7 @@ def run(args: Namespace) -> None:
     inputs = tuple(dict.fromkeys([*setup.named_files(args), *(path.absolute() for path in sorted(dataset.paths))]))
     check_folder(args.output, args.overwrite, inputs)
     settings = setup.build_settings(args, dataset.n_frames, dataset.channel_names, selection.get("region"))
+    check_memory((dataset.n_frames, *dataset.positions[0].size), dataset.dtype, settings)
     stack = read_plane(dataset)
     print(f"Mosaic with the cell {settings.camera}." if settings.camera else stack.order, flush=True)
     with Progress(args.quiet) as show:

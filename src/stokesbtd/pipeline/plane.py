@@ -15,6 +15,7 @@ from stokesbtd.optics.order import OrderCheck
 from stokesbtd.pipeline import blank
 from stokesbtd.pipeline.analysis import Analysis, Origin
 from stokesbtd.pipeline.corrections import Source, correct, raw_frames
+from stokesbtd.pipeline.memory import check_memory
 from stokesbtd.pipeline.mistakes import examine_order
 from stokesbtd.pipeline.settings import FIT_OPTIONS, Blank, Settings, make_settings
 from stokesbtd.preview import thin
@@ -57,6 +58,7 @@ def analyze(source: ArrayLike, instrument: Any, *, progress: Show | None = None,
 def prepare(raw: ArrayLike, settings: Settings, names: Sequence[str] = ()) -> Prepared:
     """Check and correct the frames, and estimate their noise. Messages call the frames by their `names`."""
     frames = raw_frames(raw, settings)
+    check_memory(frames.shape, frames.dtype, settings)
     blank.check_blank_size(settings, frames.shape)
     source, level = correct(frames, settings)
     order, objection = examine_order(source, settings, names)

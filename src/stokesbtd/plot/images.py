@@ -141,7 +141,7 @@ def orientation(ax: Axes, stokes: ArrayLike, slow_axis: bool = False) -> AxesIma
 def labels(ax: Axes, labels: ArrayLike, legend: bool = True) -> AxesImage:
     """The regions, in the colours that the other figures give their states; black where there is no data."""
     regions = thin(labels)
-    image = show(ax, _bytes(LABEL_COLORS)[regions], "Regions")
+    image = show(ax, _bytes(LABEL_COLORS)[regions], "Regions" if regions.all() else "Regions (black: no data)")
     count = int(regions.max())
     if legend and count:
         for label in range(1, count + 1):
