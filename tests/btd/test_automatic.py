@@ -77,10 +77,13 @@ def test_a_small_region_is_found():
 
 
 @pytest.mark.parametrize("snr", [15, 40])
-def test_a_continuous_scene_gets_a_few_states_that_its_pixels_show(snr):
+@pytest.mark.parametrize("vortex", [True, False])
+def test_a_continuous_scene_gets_a_few_states_that_its_pixels_show(snr, vortex):
     rows, columns = np.indices(LIGHT.shape)
-    angle = 2 * np.arctan2(rows - 70, columns - 80)
-    fit = decompose_image(LIGHT * np.array([angle**0, 0.6 * np.cos(angle), 0.6 * np.sin(angle), 0 * angle]), snr)
+    angle = 2 * np.arctan2(rows - 70, columns - 80) if vortex else (rows + columns) / 25  # the ramp is of low rank
+    fit = decompose_image(
+        (LIGHT if vortex else 1) * np.array([angle**0, 0.6 * np.cos(angle), 0.6 * np.sin(angle), 0 * angle]), snr
+    )
     assert 4 <= len(fit.states) <= 8
     assert_allclose(sb.dop(fit.states.T), 0.57, atol=0.05)
 

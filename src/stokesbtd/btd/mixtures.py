@@ -2,14 +2,13 @@
 
 In a mixture no pixel shows a state on its own, and only the low rank of the maps reveals the states. Any smooth scene
 is nearly of low rank, though, and free states would drift to full polarization on it. So a mixture must fit down to
-the noise, and either have no regions at all or have a definite rank and need states that no pixel shows.
+the noise, and either have no regions at all or pin its states down: a wider set of them must fit clearly worse.
 """
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stokesbtd.btd.factors import Factors
 from stokesbtd.btd.options import Rank, ranks_for
 from stokesbtd.btd.problem import Problem
 from stokesbtd.btd.solvers.hals import Hals
@@ -26,13 +25,12 @@ _STATE_PRICE = 0.5  # in ranks, or two copies of a state could each take half of
 _NEAR_NOISE = 1.25
 _NEARLY_EXACT = 0.01  # of the variation in polarization: what short fits leave of data without noise
 _UNLIKE_NEIGHBOURS = 0.3  # a correlation
-_DEFINITE_RANK = 2.0  # the last rank gains this many times what the next would
-_CLEARLY_BETTER = 0.08  # a share of the cost
+_WIDER, _CLEARLY_WORSE = 2.0, 1.1
 
 
 @dataclass(frozen=True)
 class Trial:
-    factors: Factors
+    states: np.ndarray
     cost: float
     score: float
 
@@ -61,32 +59,28 @@ class MixtureSearch:
         self.noise = variance / self.target.cost_unit * flat.size
         self.variation = energies[:-1].sum()  # what one state leaves
         self.floor = _NEARLY_EXACT * self.variation + 1e-12 * flat.size
-        self.allowed = _NEAR_NOISE * self.noise + self.floor
         self.dimensions = int(np.count_nonzero(energies > _NEAR_NOISE * self.noise / len(flat) + self.floor / 10))
         self.first = n_states or max(self.dimensions, 1), given or max(min(_FIRST_RANK, self.largest // 2), 1)
         diagonal = _thinned(measurement, side, 1).planes.reshape(flat.shape)
         shared = np.vdot(axes[:, :-1].T @ flat, axes[:, :-1].T @ diagonal)
         self.speckled = shared < _UNLIKE_NEIGHBOURS * (self.variation - self.noise * (1 - 1 / len(flat)))
 
-    def is_mixture(self, shown_states: np.ndarray) -> bool:
+    def is_mixture(self) -> bool:
         if min(self.first[0], self.dimensions) < 2:
             return False
+        allowed = _NEAR_NOISE * self.noise + self.floor
         first = self._trial(*self.first).cost
         if self.speckled and first < self.noise + self.variation / 4:
             return True
-        if first > (self.allowed if self.rank else max(2 * self.allowed, self.variation / 4)):
+        if first > (allowed if self.rank else max(2 * allowed, self.variation / 4)):
             return False  # far from low rank, as real scenes are
         count, rank = self._descend(free_rank=True)
         best = self._trial(count, rank)
-        if best.cost > self.allowed or not _are_independent(best.factors):
+        if best.cost > allowed or 2 * count * rank > min(self.target.shape):
             return False
-        # A short fit may stall at the true rank and do better with one more.
-        if not any(self._is_definite(count, near) for near in (rank, rank - 1) if near):
-            return False
-        if self.states is not None:
-            return True
-        margin = self._fit(len(shown_states), rank, shown_states).score - best.score
-        return margin > _CLEARLY_BETTER * self.target.planes.size
+        centre = best.states.mean(axis=0)
+        wider = self._fit(count, rank, centre + _WIDER * (best.states - centre))
+        return wider.cost > _CLEARLY_WORSE * best.cost + self.floor / 10
 
     def ranks(self) -> tuple[int, ...]:
         count, rank = self.first if self.n_states and self.rank else self._descend(free_rank=self.rank is None)
@@ -109,13 +103,6 @@ class MixtureSearch:
                 return here
             here = better
 
-    def _is_definite(self, count: int, rank: int) -> bool:
-        """Whether the fit reaches the noise at this rank, with a last step far larger than the next."""
-        cost = self._trial(count, rank).cost
-        last = self._trial(count, rank - 1).cost - cost if rank > 1 else self.variation
-        by_chance = 1.5 * count * sum(self.target.shape) * (self.noise + self.floor / 10) / self.target.planes.size
-        return cost <= self.allowed and last > _DEFINITE_RANK * max(cost - self._trial(count, rank + 1).cost, by_chance)
-
     def _trial(self, count: int, rank: int) -> Trial:
         if (count, rank) not in self.trials:
             self.trials[count, rank] = self._fit(count, rank, self.states)
@@ -127,7 +114,7 @@ class MixtureSearch:
         solution = solve(problem, kmeans_start(self.target, ranks, states, rng), Hals(), _ITERATIONS, _TOL, rng)
         cost, parameters = solution.costs[-1], count * (rank + _STATE_PRICE) * (sum(self.target.shape) - rank)
         score = self.target.planes.size * np.log(cost + self.floor / 10) + _PRICE * parameters
-        return Trial(solution.factors, cost, score)
+        return Trial(solution.factors.canonical(1, keep_order=True)[0].s, cost, score)
 
 
 def _thinned(measurement: Measurement, side: int, shift: int) -> Target:
@@ -138,13 +125,3 @@ def _thinned(measurement: Measurement, side: int, shift: int) -> Target:
     )
     valid = None if valid is None else valid[:, rows[:, None], columns]
     return reduce_measurement(replace(measurement, frames=frames[:, rows[:, None], columns], valid=valid))
-
-
-def _are_independent(factors: Factors) -> bool:
-    """Whether the maps differ both down and across. In a plain ramp they do not, and any wider states fit as well."""
-    for factor, other in ((factors.a, factors.b), (factors.b, factors.a)):
-        weighted = factor * np.linalg.norm(other, axis=1, keepdims=True)
-        strengths = np.linalg.svd(weighted, compute_uv=False)
-        if np.count_nonzero(strengths > 0.03 * strengths[0]) < len(factors.ranks):
-            return False
-    return True

@@ -62,7 +62,7 @@ def plan_from_data(measurement: Measurement, request: Request, noise: Noise) -> 
 
     if request.scene == "mixture" or (request.scene == "auto" and not distinct):
         search = MixtureSearch(measurement, variance, request.n_states, request.rank, request.states, request.seed)
-        if request.scene == "mixture" or search.is_mixture(states):
+        if request.scene == "mixture" or search.is_mixture():
             del target
             return plain_plan(measurement, request, search.ranks(), "mixture" if request.objective == "auto" else None)
 

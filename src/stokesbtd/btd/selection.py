@@ -21,6 +21,7 @@ _VALLEY = 0.5  # the density between two peaks falls to this share of the lower
 _UNEXPLAINED = 0.1  # the share of the scatter that the states may leave
 _BLUR = 0.5  # of the scatter that the peaks leave
 _WIDEST_PEAK = 0.05  # a standard deviation: a wider mean could land where no pixel is, as inside a ring
+_CORRELATED_NOISE = 3.0  # variances left besides: demosaiced or filtered frames average out less than white noise
 _MOST_CONTINUOUS = 6
 
 
@@ -37,7 +38,7 @@ def choose_states(survey: Survey, n_states: int | None = None, seed: int = 0) ->
     centres = peaks = _distinct_peaks(survey)
     mean = np.average(survey.points, axis=0, weights=survey.light)
     scatter = np.average(np.sum((survey.points - mean) ** 2, axis=1), weights=survey.light)
-    tolerated = _UNEXPLAINED * scatter + _usual_variance(survey) + 4 * FINEST**2
+    tolerated = _UNEXPLAINED * scatter + _CORRELATED_NOISE * _usual_variance(survey) + 4 * FINEST**2
     explained = _unexplained(survey, peaks) <= tolerated
     if n_states is not None and n_states < len(peaks):
         centres = kmeans(survey.points, survey.light, n_states, rng, tries=8)[0]

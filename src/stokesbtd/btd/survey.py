@@ -16,8 +16,6 @@ FINEST = 0.002  # differences in the Poincare ball below this are not told apart
 _WANTED_PRECISION = 0.025  # of one window's point
 _MAX_CELLS_A_SIDE = 400
 _MAX_POINTS = 1500
-_QUARTILE_OF_WHITE = 0.35  # of chi-square over its two or three degrees of freedom
-_MOST_CORRELATED = 6.0
 
 
 @dataclass(frozen=True)
@@ -60,16 +58,9 @@ def survey_target(target: Target, measurement: Measurement, noise: Noise) -> Sur
     variances = _point_variance(windows / area, measurement.instrument, noise) / area
     deviations = np.sum((cells[:, 1:] - points * cells[:, :1]) ** 2, axis=1) / np.maximum(areas, 1)
     unevenness = deviations.sum(axis=0) * area / windows[0] ** 2 / (3 * len(points))  # by noise alone: `variances`
-    variances = variances * _correlation_factor(points, variances) + 4 * np.maximum(unevenness - 2 * variances, 0)
+    variances += 4 * np.maximum(unevenness - 2 * variances, 0)
     sound = (variances < 1) & (np.sum(points**2, axis=0) < 100)
     return _pooled(Survey(points.T[sound], variances[sound], np.ones(sound.sum()), windows[0, sound] / 4))
-
-
-def _correlation_factor(points: np.ndarray, variances: np.ndarray) -> float:
-    """How much more than white noise neighbouring windows differ, as they do in demosaiced or filtered frames."""
-    expected = len(points) * (variances[2:] + variances[:-2])
-    ratios = np.sum((points[:, 2:] - points[:, :-2]) ** 2, axis=0)[expected > 0] / expected[expected > 0]
-    return float(np.clip(np.quantile(ratios, 0.25) / _QUARTILE_OF_WHITE, 1, _MOST_CORRELATED)) if ratios.size else 1.0
 
 
 def _usable_pixels(measurement: Measurement) -> np.ndarray | None:
