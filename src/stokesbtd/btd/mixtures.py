@@ -17,7 +17,7 @@ from stokesbtd.btd.starts import kmeans_start
 from stokesbtd.btd.target import Target, reduce_measurement
 from stokesbtd.measurement import Measurement
 
-_SIDE = 112  # of the thinned image, unless the given ranks need more
+_SIDES = (112, 320)  # of the thinned image: more where the given ranks need it
 _ITERATIONS, _TOL = 50, 1e-3
 _FIRST_RANK, _LARGEST_RANK, _MOST_STATES = 8, 16, 8
 _PRICE = 2.2  # of a parameter, in noise variances: a rank-one term that fits only noise gains about 2 for each
@@ -48,8 +48,8 @@ class MixtureSearch:
         seed: int,
     ) -> None:
         self.n_states, self.rank, self.states, self.seed = n_states, rank, states, seed
-        given = max(rank) if isinstance(rank, tuple) else rank or 0
-        side = max(_SIDE, 2 * given * (n_states or 4))
+        given = min(max(rank) if isinstance(rank, tuple) else rank or 0, 2 * _LARGEST_RANK)
+        side = min(max(2 * given * (n_states or 4), _SIDES[0]), _SIDES[1])
         self.target = _thinned(measurement, side, 0)
         self.largest = max(min(_LARGEST_RANK, min(self.target.shape) // 3), given, 1)
         self.trials: dict[tuple[int, int], Trial] = {}

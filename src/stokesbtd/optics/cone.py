@@ -27,8 +27,8 @@ def coherence_matrix(stokes: ArrayLike) -> np.ndarray:
 
 def is_physical(stokes: ArrayLike, tolerance: float = 1e-6) -> np.ndarray:
     """True for each Stokes vector that lies in the cone, up to a relative tolerance."""
-    s = as_stokes(stokes).astype(np.float64)
-    return np.linalg.norm(s[1:], axis=0) <= s[0] * (1 + tolerance)
+    s = as_stokes(stokes)
+    return np.sqrt(np.einsum("k...,k...->...", s[1:], s[1:], dtype=np.float64)) <= s[0] * np.float64(1 + tolerance)
 
 
 def project_to_cone(stokes: ArrayLike) -> np.ndarray:

@@ -56,10 +56,9 @@ def project_in_metric(points: np.ndarray, metric: np.ndarray) -> np.ndarray:
 @kernel
 def _project(points: np.ndarray, to_axes: np.ndarray, from_axes: np.ndarray, weights: np.ndarray) -> None:
     size, count = points.shape
-    room = min(count, _BATCH)
-    outside = np.empty(room + 1, np.int64)
-    x, a, roots = np.empty((4, room)), np.empty((3, room)), np.empty(room)
-    stride = 1 if len(weights) > 1 else 0
+    room = min(count, _BATCH) if len(weights) == 1 else 1  # a batch shares one metric
+    outside, scratch = np.empty(room + 1, np.uint64), np.zeros((12, room))
+    s, x, a, roots = scratch[:4], scratch[4:8], scratch[8:11], scratch[11]
     n = 0
     while n < count:
         found = 0
@@ -67,31 +66,38 @@ def _project(points: np.ndarray, to_axes: np.ndarray, from_axes: np.ndarray, wei
             outside[found] = n
             found += _polarized(points, n) > points[0, n] * abs(points[0, n])
             n += 1
-        for j in range(found):
-            which = outside[j] * stride
-            x[3, j] = 0.0
-            for i in range(size):
-                total = 0.0
-                for k in range(size):
-                    total += to_axes[which, i, k] * points[k, outside[j]]
-                x[i, j] = total
-            for i in range(3):
+        which = min(n, len(weights)) - 1
+        for k in range(size):
+            for j in range(found):
+                s[k, j] = points[k, outside[j]]
+        _transform(to_axes[which], s, x, found)
+        for i in range(3):
+            weight, dual = weights[which, i], 1 / weights[which, i]
+            for j in range(found):
                 # Behind the apex, project -p onto the dual cone and subtract (Moreau): the same equation in 1/a.
-                a[i, j] = weights[which, i] if x[0, j] >= 0 else 1 / weights[which, i]
+                a[i, j] = weight if x[0, j] >= 0 else dual
         _find_roots(x, a, roots, found)
-        for j in range(found):
-            which, squares = outside[j] * stride, 0.0
-            for i in range(3):
+        for i in range(3):
+            for j in range(found):
                 step = roots[j] * a[i, j]
                 x[i + 1, j] *= (1.0 if x[0, j] >= 0 else step) / (1 + step)
-                squares += weights[which, i] * x[i + 1, j] ** 2
-            x[0, j] = np.sqrt(squares)
-            for k in range(1, size):
-                total = 0.0
-                for i in range(size):
-                    total += from_axes[which, k, i] * x[i, j]
-                points[k, outside[j]] = total
-            points[0, outside[j]] = np.sqrt(_polarized(points, outside[j]))
+        first, second, third = weights[which, 0], weights[which, 1], weights[which, 2]
+        for j in range(found):
+            x[0, j] = np.sqrt(first * x[1, j] ** 2 + second * x[2, j] ** 2 + third * x[3, j] ** 2)
+        _transform(from_axes[which], x, s, found)
+        for j in range(found):
+            s[0, j] = np.sqrt(_polarized(s, j))
+        for k in range(size):
+            for j in range(found):
+                points[k, outside[j]] = s[k, j]
+
+
+@kernel
+def _transform(matrix: np.ndarray, source: np.ndarray, target: np.ndarray, count: int) -> None:
+    for i in range(len(matrix)):
+        a, b, c, d = matrix[i, 0], matrix[i, 1], matrix[i, 2], matrix[i, 3] if len(matrix) == 4 else 0.0
+        for j in range(count):
+            target[i, j] = a * source[0, j] + b * source[1, j] + c * source[2, j] + d * source[3, j]
 
 
 @kernel
