@@ -52,6 +52,7 @@ def is_calibration(path: str | os.PathLike) -> bool:
 
 
 def read_calibration(path: str | os.PathLike) -> Calibration:
+    """Read a calibration file. `analyze` and `run_series` take the result as an instrument, with its dark level."""
     path = Path(path)
     text = read_text(path)
     with reading(path):
