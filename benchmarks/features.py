@@ -5,7 +5,7 @@
     python benchmarks/features.py --tables share limits
 
 Python rows are warm, and their memory is what the call holds beyond its input. Command rows include start-up, and
-their memory is the whole process's (for a series, its largest process's).
+their memory is that of the command's largest process.
 """
 
 import json
@@ -56,7 +56,7 @@ seconds, peak = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_
 peak *= 1 if sys.platform == "darwin" else 1024
 print(json.dumps([seconds, peak, done.returncode, done.stdout, done.stderr]))
 """
-# The command, with a clock around its calls of recover and decompose.
+# The command, with a clock around decompose, recover, and the whole of the computing.
 CLOCKED = """
 import sys, time
 from stokesbtd.cli.main import main
@@ -72,7 +72,8 @@ def clocked(function):
         return result
     return call
 plane.recover_checked, plane._decompose = clocked(plane.recover_checked), clocked(plane._decompose)
-assert main() == 0 and len(spent) == 2
+plane.process = clocked(plane.process)
+assert main() == 0 and len(spent) == 3
 print(*spent)
 """
 
@@ -268,17 +269,17 @@ def share_rows(options, folder):
     for name, path in mosaics.items():
         if not any(word in name for word in options.features):
             continue
-        words = ["run", path, "--instrument", "mosaic", "-q", "--overwrite", "-o", case.output()]
+        words = ["run", path, "--instrument", "mosaic", "-q", "-o"]
         runs = []
         for _ in range(1 if options.quick else 3):
-            seconds, _, status, _, errors = launch(words)
+            seconds, _, status, _, errors = launch([*words, case.output()])
             assert status == 0, errors
-            # Clocked without the report, part of which the command does while it recovers.
-            printed = launch([*words, "--no-report"], ("-c", CLOCKED))[3]
+            # Clocked without the report, whose process shares the cores.
+            printed = launch([*words, case.output(), "--no-report"], ("-c", CLOCKED))[3]
             runs.append([seconds, *map(float, printed.splitlines()[-1].split())])
-        seconds, decompose, recover = np.min(runs, axis=0).tolist()
-        rest = f"{1 - (decompose + recover) / seconds:.1%}"
-        yield name, seconds, recover, decompose, rest, peer or "-", f"1/{peer / seconds:.0f}" if peer else "-"
+        seconds, decompose, recover, computing = np.min(runs, axis=0).tolist()
+        shares = (f"{1 - part / seconds:.1%}" for part in (computing, decompose + recover))
+        yield name, seconds, recover, decompose, *shares, peer or "-", f"1/{peer / seconds:.0f}" if peer else "-"
 
 
 def limit_rows(options, folder):
@@ -314,7 +315,19 @@ def limit_rows(options, folder):
 
 TABLES = {
     "features": (feature_rows, ("Input", "Feature", "Seconds", "Peak MB")),
-    "share": (share_rows, ("Mosaic", "Command, s", "recover, s", "decompose, s", "All else", "BM3D, s", "Of BM3D")),
+    "share": (
+        share_rows,
+        (
+            "Mosaic",
+            "Command, s",
+            "recover, s",
+            "decompose, s",
+            "Start-up, files, report",
+            "The same with noise and demosaicing",
+            "BM3D, s",
+            "Of BM3D",
+        ),
+    ),
     "limits": (limit_rows, ("Input", "Command", "Cap", "Outcome", "Seconds", "Peak MB")),
 }
 

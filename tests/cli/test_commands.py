@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import stokesbtd as sb
 from stokesbtd.cli.main import main
+from stokesbtd.cli.report_process import report_process
 
 DECOMPOSITION = {"maps.tif", "labels.tif", "states.csv", "model.npz"}
 RECOVERY = {"stokes.tif", "polarization.tif", "saturated.tif", "report.png", "run.json"}
@@ -123,6 +124,18 @@ def test_demo_beats_the_pseudo_inverse(folder, capsys):
     assert names_in(folder / "demo-output") == RECOVERY | DECOMPOSITION
     scores = capsys.readouterr().out.split("the Stokes image is ")[1].split("%")
     assert float(scores[0]) < float(scores[1].split()[-1]) / 2
+
+
+def test_the_program_draws_the_same_report_as_python(folder):
+    line = "recover frames.tif --instrument six-state --method cone -o"
+    subprocess.run([sys.executable, "-m", "stokesbtd", *line.split(), "program"], check=True)
+    sb.analyze(sb.read("frames.tif"), sb.instruments.six_state(), method="cone", segment=False).save("python")
+    assert (folder / "program/report.png").read_bytes() == (folder / "python/report.png").read_bytes()
+
+
+def test_a_failure_of_the_drawing_process_is_passed_on(folder):
+    with report_process() as write_report, pytest.raises(OSError, match="No such file"):
+        write_report({"stokes": np.ones((3, 4, 4))}, folder / "absent/report.png")
 
 
 def test_help_loads_neither_numpy_nor_numba():

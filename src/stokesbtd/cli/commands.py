@@ -2,10 +2,9 @@
 
 from argparse import Namespace
 from dataclasses import replace
-from importlib import import_module
-from threading import Thread
 
 from stokesbtd.cli import series, setup
+from stokesbtd.cli.options import is_store
 from stokesbtd.cli.progress import Progress
 from stokesbtd.cli.summary import print_facts, print_states
 from stokesbtd.io.dataset import open_dataset
@@ -14,12 +13,13 @@ from stokesbtd.io.stack import read_plane
 from stokesbtd.pipeline.analysis import Analysis
 from stokesbtd.pipeline.inspection import inspect_dataset
 from stokesbtd.pipeline.memory import check_memory
-from stokesbtd.pipeline.plane import RECOVERING, process
+from stokesbtd.pipeline.output import save, write_report
+from stokesbtd.pipeline.plane import process
 from stokesbtd.pipeline.record import notes
 
 
 def run(args: Namespace) -> None:
-    if args.output.name.lower().endswith(".zarr"):
+    if is_store(args.output):
         series.run(args)
         return
     selection = series.selection(args)
@@ -31,16 +31,9 @@ def run(args: Namespace) -> None:
     stack = read_plane(dataset)
     print(f"Mosaic with the cell {settings.camera}." if settings.camera else stack.order, flush=True)
     with Progress(args.quiet) as show:
-
-        def begin(step: str) -> None:
-            show(step)
-            if step == RECOVERING and not args.no_report:  # compiled loops leave Python free to load Matplotlib
-                Thread(target=import_module, args=["stokesbtd.plot.report"]).start()
-
-        analysis = process(stack, settings, begin)
+        analysis = process(stack, settings, show)
         analysis = replace(analysis, origin=replace(analysis.origin, files=inputs, command=args.words))
-        show("Writing the results")
-        names = analysis.save(args.output, args.overwrite, report=not args.no_report)
+        names = _save(args, analysis, show)
     _summarize(args, analysis, names)
 
 
@@ -60,9 +53,13 @@ def demo(args: Namespace) -> None:
     with Progress(args.quiet) as show:
         show("Simulating a scene (a first run also compiles, which takes longer)")
         analysis = analyze_demo(show)
-        show("Writing the results")
-        names = analysis.save(args.output, args.overwrite, report=not args.no_report)
+        names = _save(args, analysis, show)
     _summarize(args, analysis, names)
+
+
+def _save(args: Namespace, analysis: Analysis, show: Progress) -> list[str]:
+    show("Writing the results")
+    return save(analysis, args.output, args.overwrite, None if args.no_report else args.write_report or write_report)
 
 
 def _summarize(args: Namespace, analysis: Analysis, names: list[str]) -> None:

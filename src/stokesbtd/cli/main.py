@@ -7,11 +7,13 @@ import signal
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
+from contextlib import nullcontext
 from importlib import import_module
 from typing import NoReturn
 
 from stokesbtd import __version__
 from stokesbtd.cli import options, series
+from stokesbtd.cli.report_process import report_process
 from stokesbtd.errors import InputError
 
 _NUMBER = re.compile(r"-?[\d.]+,?")
@@ -60,12 +62,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that unfinished results are cleared away
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
         # Numba and Matplotlib load many lasting objects, which are slow to search for cycles, also at exit.
-        gc.set_threshold(200_000)
+        gc.set_threshold(1_000_000)
         atexit.register(gc.freeze)
     try:
         words = sys.argv[1:] if argv is None else argv
         args = build_parser().parse_args(_join_lists(words) or ["--help"], Namespace(words=("stokesbtd", *words)))
-        getattr(import_module("stokesbtd.cli.commands"), args.command)(args)
+        draws = args.command != "inspect" and not args.no_report and not options.is_store(args.output)
+        with report_process() if draws and argv is None else nullcontext() as args.write_report:
+            getattr(import_module("stokesbtd.cli.commands"), args.command)(args)
     except InputError as error:
         return _fail(str(error), 2)
     except MemoryError:

@@ -71,6 +71,10 @@ def saturation(text: str) -> float | str | None:
     return words[text.lower()] if text.lower() in words else number(text)
 
 
+def is_store(output: Path) -> bool:
+    return output.name.lower().endswith(".zarr")
+
+
 def add_measurement(parser: ArgumentParser, instrument_required: bool) -> None:
     """The input, the instrument and the corrections."""
     add = parser.add_argument_group("input").add_argument

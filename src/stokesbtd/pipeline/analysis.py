@@ -84,15 +84,15 @@ class Analysis:
 
     def report(self) -> "Figure":
         """The figure of report.png."""
-        from stokesbtd.pipeline.output import draw_report
+        from stokesbtd.pipeline.output import draw_report, report_content
 
-        return draw_report(self)
+        return draw_report(report_content(self))
 
     def save(self, folder: str | Path, overwrite: bool = False, report: bool = True) -> list[str]:
         """Write all results to a folder, whole or not at all, and return their names."""
-        from stokesbtd.pipeline.output import save
+        from stokesbtd.pipeline.output import save, write_report
 
-        return save(self, Path(folder), overwrite, report)
+        return save(self, Path(folder), overwrite, write_report if report else None)
 
     def __repr__(self) -> str:
         states = "" if self.fit is None else f", {len(self.fit.states)} states"

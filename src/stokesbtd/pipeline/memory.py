@@ -20,7 +20,7 @@ def check_memory(shape: tuple[int, ...], dtype: np.dtype, settings: Settings) ->
     if needed > (installed := _installed_memory()):
         raise InputError(
             f"An image of {shape[1]} x {shape[2]} pixels needs at least {needed / 1e9:.1f} GB of memory but this "
-            f"machine has {installed / 1e9:.1f} GB; process it in tiles with -o NAME.ome.zarr (sb.run_series in Python)."
+            f"machine has {installed / 1e9:.1f} GB; process it in tiles with -o NAME.ome.zarr (sb.run_series)."
         )
 
 

@@ -25,7 +25,6 @@ from stokesbtd.recovery.noise import Noise, resolve_noise
 from stokesbtd.recovery.pixelwise import least_squares
 
 Show = Callable[[str], None]
-RECOVERING = "Recovering the Stokes image"
 
 
 @dataclass(frozen=True)
@@ -91,7 +90,7 @@ def process(raw: ArrayLike, settings: Settings, progress: Show | None = None) ->
     if fit is not None and settings.method == "model":
         stokes = fit.stokes
     else:
-        show(RECOVERING)
+        show("Recovering the Stokes image")
         stokes = blank.divide(recover_checked(prepared.source, settings.method, prepared.noise), settings.blank)
     saturated = _count_saturated(prepared.source, stokes.shape[1:])
     if (unseen := _unseen_areas(prepared.source, saturated)) is not None:

@@ -23,7 +23,7 @@ _MAPS_A_ROW = 6
 # In inches.
 _PANEL, _GAP, _LEFT, _TITLE, _LEGEND, _LINE = 3.0, 0.16, 0.45, 0.3, 0.36, 0.19
 _WIDTH = _LEFT + _COLUMNS * (_PANEL + _GAP)
-_DOTS = 150
+_DOTS = 128  # an inch
 
 # For users' names in scripts that Matplotlib's own font lacks.
 _WIDE_FONTS = ("Noto Sans CJK SC", "Noto Sans CJK JP", "Arial Unicode MS", "Microsoft YaHei", "Malgun Gothic")
