@@ -120,7 +120,7 @@ def against_untiled(folder, side, tile):
 def main():
     options = common.parser(__doc__)
     options.add_argument("--only", choices=PARTS, nargs="+", default=PARTS)
-    options.add_argument("--planes", type=int, default=24, help="in the series that times workers and the engine")
+    options.add_argument("--planes", type=int, default=40, help="in the series that times workers and the engine")
     options.add_argument("--scratch", type=Path, help="a folder with 25 GB free (default: the temporary folder)")
     args = options.parse_args()
     side, tile, n_planes = (128, 256, 3) if args.quick else (1024, 2048, args.planes)

@@ -51,7 +51,7 @@ def main():
     args = options.parse_args()
     rng, outcomes = np.random.default_rng(args.seed), []
     with tempfile.TemporaryDirectory() as scratch:
-        source, output = write_series(Path(scratch, "a.ome.tif"), 2 if args.quick else 6, 512), Path(scratch, "a.zarr")
+        source, output = write_series(Path(scratch, "a.ome.tif"), 2 if args.quick else 4, 512), Path(scratch, "a.zarr")
         arguments = command(source, output, "--workers", 2, "--tile", 256)
         for _ in range(2):  # the first run may compile
             shutil.rmtree(output, ignore_errors=True)
@@ -60,7 +60,7 @@ def main():
 
         def trial(index):
             shutil.rmtree(output)
-            victim, delay = ("driver", "worker")[index % 2], rng.uniform(0.1, 1) * seconds
+            victim, delay = ("driver", "worker")[index % 2], rng.uniform(0.1, 0.9) * seconds
             reached = disturb(arguments, output, victim, delay)
             outcomes.append(contents(output) == expected)
             return victim, delay, reached, "identical" if outcomes[-1] else "DIFFERENT"

@@ -28,6 +28,7 @@ QUIET = {  # monitors that cost time, and that nobody reads without a dashboard
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
 }
+_LESS_MEMORY = "most likely for lack of memory; use fewer --workers or a smaller --tile."
 _POLL = 0.5  # seconds between looks at the workers
 _RESTARTS = 8  # for each worker, with no task finished between them
 
@@ -49,8 +50,7 @@ class Workers:
             if process.poll() is not None:
                 self.restarts += 1
                 if self.restarts > _RESTARTS * len(self.processes):
-                    last = (self.scratch / "workers.log").read_text(errors="replace").strip().rpartition("\n")[2]
-                    raise ChildProcessError(f"Workers keep ending with status {process.returncode} ({last})")
+                    raise self._failure(process.returncode)
                 _stop(process)
                 self.processes[index] = self._start()
                 self._tell(self.processes[index])
@@ -58,6 +58,12 @@ class Workers:
     def close(self) -> None:
         for process in self.processes:
             _stop(process)
+
+    def _failure(self, status: int) -> InputError:
+        if status < 0:
+            return InputError(f"Workers keep being killed, {_LESS_MEMORY}")
+        last = (self.scratch / "workers.log").read_text(errors="replace").strip().rpartition("\n")[2]
+        return InputError(f"Workers keep failing ({last}); check the installation and the free space.")
 
     def _start(self) -> subprocess.Popen:
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}
@@ -141,12 +147,9 @@ class Engine:
         try:
             result = future.result()
         except KilledWorker:
-            raise InputError(
-                f"Workers keep dying on {job.dataset.plane_name(tile.plane)}, most likely for lack of memory; "
-                "use fewer --workers or a smaller --tile."
-            ) from None
+            raise InputError(f"Workers keep dying on {job.dataset.plane_name(tile.plane)}, {_LESS_MEMORY}") from None
         except CancelledError:
-            raise ConnectionError("The scheduler was lost or cancelled the work") from None
+            raise InputError("The scheduler was lost or cancelled the work; repeat the command to resume.") from None
         if self.workers:
             self.workers.restarts = 0
         return result
@@ -170,7 +173,7 @@ def open_engine(client: Any, n_workers: int, scratch: Path, show: Callable[[str]
             stack.callback(workers.close)  # before the scheduler closes, which would otherwise wait for them
             workers.connect(client.scheduler.address)
         elif isinstance(client, str):
-            client = stack.enter_context(_connect(client))
+            client = _connect(stack, client)
         yield Engine(client, workers, show)
 
 
@@ -190,10 +193,12 @@ def _local_client(stack: ExitStack) -> Any:
     return stack.enter_context(Client(stack.enter_context(cluster), set_as_default=False))
 
 
-def _connect(address: str) -> Any:
+def _connect(stack: ExitStack, address: str) -> Any:
     from distributed import Client
+    from distributed.utils import silence_logging_cmgr
 
+    stack.enter_context(silence_logging_cmgr(logging.CRITICAL))  # a lost scheduler gets one sentence, not tracebacks
     try:
-        return Client(address, timeout=10, set_as_default=False)
+        return stack.enter_context(Client(address, timeout=10, set_as_default=False))
     except (OSError, ValueError):
         raise InputError(f"No Dask scheduler answers at {address}; check the address, as in tcp://host:8786.") from None

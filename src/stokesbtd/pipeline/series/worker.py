@@ -4,6 +4,7 @@ Dask's own local workers start by importing the user's script again, which runs 
 """
 
 import asyncio
+import logging
 import os
 import sys
 import threading
@@ -30,5 +31,6 @@ async def _serve(address: str, scratch: str) -> None:
 if __name__ == "__main__":
     if address := sys.stdin.readline().strip():
         threading.Thread(target=_end_with_the_driver, daemon=True).start()
+        logging.disable(logging.INFO)
         with dask.config.set(QUIET):
             asyncio.run(_serve(address, sys.argv[1]))
