@@ -94,3 +94,9 @@ def test_the_intensity_scale_spans_the_lit_pixels(ax, unit):
 def test_areas_are_stacked_shares(ax):
     sb.plot.areas(ax, [[30, 10], [0, 0], [5, 15]])
     assert set(ax.collections[0].get_paths()[0].vertices[:, 1]) == {0, 25, 75}
+
+
+def test_the_sphere_turns_so_that_no_state_hides_another(ax):
+    line_of_sight = 0.5 * np.array([0.723, 0.506, 0.469])  # of the first view
+    sb.plot.poincare(ax, [[1, *line_of_sight], [1, *-line_of_sight]])
+    assert np.linalg.norm(np.diff(ax.collections[0].get_offsets(), axis=0)) > 0.17

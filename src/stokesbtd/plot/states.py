@@ -14,7 +14,8 @@ from stokesbtd.plot.style import SMALL, corner, shades
 from stokesbtd.preview import thin
 
 _CIRCLE = np.exp(1j * np.linspace(0, 2 * np.pi, 97))
-_AZIMUTH, _ELEVATION = np.radians(35), np.radians(28)  # from which the sphere is seen
+_AZIMUTHS, _ELEVATION = np.radians([35, 60, 125, 150, 215, 240, 305, 330]), np.radians(28)  # of the viewer
+_MARKER = 0.17  # the width of a state's dot, in radii of the sphere
 
 
 def ellipse(ax: Axes, state: ArrayLike, label: int = 1) -> None:
@@ -63,7 +64,7 @@ def poincare(ax: Axes, states: ArrayLike, truth: ArrayLike | None = None) -> Non
     radius = 1.0 if longest > 0.45 else np.ceil(11 * longest + 1e-9) / 10
     points = _reduced(states) / radius
     flat = points.shape[1] == 2
-    view = np.array([1, 1j]) if flat else _view()
+    view = np.array([1, 1j]) if flat else _view(points)
     ax.fill(_CIRCLE.real, _CIRCLE.imag, facecolor="0.97", edgecolor="0.4", lw=0.8)
     if flat:
         rings = [0.5 * _CIRCLE]
@@ -133,8 +134,11 @@ def _reduced(states: ArrayLike) -> np.ndarray:
     return rows[:, 1:] / rows[:, :1]
 
 
-def _view() -> np.ndarray:
-    """Where the unit vectors of s1, s2 and s3 fall on the page, as complex numbers."""
-    right = np.array([-np.sin(_AZIMUTH), np.cos(_AZIMUTH), 0])
-    up = np.array([-np.cos(_AZIMUTH) * np.sin(_ELEVATION), -np.sin(_AZIMUTH) * np.sin(_ELEVATION), np.cos(_ELEVATION)])
-    return right + 1j * up
+def _view(points: np.ndarray) -> np.ndarray:
+    """Where the unit vectors of s1, s2 and s3 fall on the page, as complex numbers, so that no point hides another."""
+    first, second = np.triu_indices(len(points), 1)
+    up, level = np.sin(_ELEVATION), np.cos(_ELEVATION)
+    views = [
+        np.array([-np.sin(a) - 1j * up * np.cos(a), np.cos(a) - 1j * up * np.sin(a), 1j * level]) for a in _AZIMUTHS
+    ]
+    return max(views, key=lambda view: np.abs((points[first] - points[second]) @ view).min(initial=_MARKER))
