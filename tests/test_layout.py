@@ -40,7 +40,7 @@ def test_public_names_are_documented(name):
     assert getattr(sb, name).__doc__
 
 
-@pytest.mark.parametrize("name", ["paper", "peers", "scaling", "automatic", "recovery", "demosaic"])
+@pytest.mark.parametrize("name", ["paper", "peers", "scaling", "automatic", "recovery", "demosaic", "features"])
 def test_benchmarks_run(name, tmp_path):
     command = [sys.executable, ROOT / "benchmarks" / f"{name}.py", "--quick"]
     assert "|---|" in subprocess.run(command, check=True, capture_output=True, text=True, cwd=tmp_path).stdout

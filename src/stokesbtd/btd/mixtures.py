@@ -80,7 +80,7 @@ class MixtureSearch:
             return False
         centre = best.states.mean(axis=0)
         wider = self._fit(count, rank, centre + _WIDER * (best.states - centre))
-        return wider.cost > _CLEARLY_WORSE * best.cost + self.floor / 10
+        return bool(wider.cost > _CLEARLY_WORSE * best.cost + self.floor / 10)
 
     def ranks(self) -> tuple[int, ...]:
         count, rank = self.first if self.n_states and self.rank else self._descend(free_rank=self.rank is None)

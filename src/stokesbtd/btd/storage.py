@@ -32,8 +32,9 @@ def save(fit: Decomposition, path: str | os.PathLike[str]) -> None:
     arrays |= {name: getattr(fit, name) for name in ("history", *facts["images"])}
     draft = Path(path).with_name(f".{uuid4().hex}.partial")
     try:
-        with zipfile.ZipFile(draft, "x", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        with zipfile.ZipFile(draft, "x", compresslevel=1) as archive:
             for name, array in arrays.items():
+                archive.compression = zipfile.ZIP_DEFLATED if name in _IMAGES else zipfile.ZIP_STORED
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                     np.save(member, array, allow_pickle=False)
         draft.replace(path)

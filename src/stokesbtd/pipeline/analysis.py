@@ -132,8 +132,16 @@ def _derive(stokes: np.ndarray, names: tuple[str, ...], quantities: Callable[[np
 
 @kernel
 def _add_by_label(stokes: np.ndarray, labels: np.ndarray, sums: np.ndarray) -> None:
-    for n in range(len(labels)):
-        if np.isfinite(stokes[0, n]):
-            sums[labels[n], 0] += 1
-            for k in range(len(stokes)):
-                sums[labels[n], 1 + k] += stokes[k, n]
+    """Run by run: adding each pixel to its row in memory would wait on the one before."""
+    start = 0
+    for end in range(1, len(labels) + 1):
+        if end < len(labels) and labels[end] == labels[start]:
+            continue
+        for k in range(len(stokes)):
+            count, total = 0, 0.0
+            for n in range(np.uint64(start), np.uint64(end)):
+                count += np.isfinite(stokes[0, n])
+                total += stokes[k, n] if np.isfinite(stokes[0, n]) else 0
+            sums[labels[start], 1 + k] += total
+        sums[labels[start], 0] += count
+        start = end
