@@ -72,6 +72,9 @@ CONTAINERS = {
     "8-bit bmp": folder_of(files.bmp, ".bmp", BYTES),
     "8-bit bmp as RGB": folder_of(files.bmp, ".bmp", grey(BYTES)),
     "ome-zarr 0.4": lambda d: files.ome_zarr(d / "a.zarr", WORDS[None, :, None], version="0.4"),
+    "ome-zarr, Blosc": lambda d: files.ome_zarr(  # noise that does not compress is stored as it is
+        d / "a.zarr", WORDS[None, :, None], version="0.4", chunks=(1, 1, 1, 37, 45), compressors={"id": "blosc"}
+    ),
     "ome-zarr 0.5": lambda d: files.ome_zarr(d / "a.zarr", WORDS[None, :, None], chunks=(1, 4, 1, 32, 32)),
     "ome-zarr, sharded": lambda d: files.ome_zarr(
         d / "a.zarr", WORDS[None, :, None], chunks=(1, 1, 1, 32, 32), shards=(1, 4, 1, 64, 64)

@@ -13,8 +13,9 @@ import numpy as np
 from stokesbtd import limits
 from stokesbtd.errors import InputError
 from stokesbtd.io.broken import open_each
-from stokesbtd.io.container import Container, Spacing, damaged, micrometres, read_json, reading, seconds
+from stokesbtd.io.container import Container, Spacing, damaged, micrometres, read_json, read_start, reading, seconds
 
+_BLOSC_HEADER = 16
 UNFINISHED = ".unfinished"  # ends the name of a store until every tile has been written
 
 
@@ -35,6 +36,7 @@ def is_zarr(path: Path) -> bool:
 class ZarrArray(Container):
     chunks: tuple[int, ...]  # of one file
     first_key: str  # of the first chunk, such as c/0/0/0 or 0.0.0
+    is_blosc: bool  # each file is one Blosc frame
 
     def read_into(self, out: np.ndarray, numbers: Sequence[int], rows: slice, columns: slice) -> None:
         import zarr
@@ -68,8 +70,7 @@ class ZarrArray(Container):
         files = [list(self._chunk_files(number, rows, columns)) for number in numbers]
         stored = np.array([[file.exists() for file in frame] for frame in files])
         for file in compress(chain(*files), stored.flat):
-            if file.stat().st_size == 0:
-                raise damaged(file, "it is empty")
+            self._check_length(file)
         lost = ~stored & stored.any(axis=0)
         if not stored.any():
             everywhere = self._chunk_files(numbers[0], slice(0, self.size[0]), slice(0, self.size[1]))
@@ -79,6 +80,14 @@ class ZarrArray(Container):
             raise InputError(
                 f"The chunk {files[frame][chunk]} is missing; restore it, or pick the planes that were acquired."
             )
+
+    def _check_length(self, file: Path) -> None:
+        """Zarr takes an empty shard for zeros, and Blosc reads on past the end of a chunk that was cut short."""
+        with reading(file):
+            size = file.stat().st_size
+        declared = max(int.from_bytes(read_start(file)[12:16], "little"), _BLOSC_HEADER) if self.is_blosc else 1
+        if size < declared:
+            raise damaged(file, f"it has only {size:,} bytes")
 
 
 def open_zarr(path: Path) -> list[Container]:
@@ -142,6 +151,7 @@ def _open_image(path: Path) -> Container:
             shape=array.shape,
             dtype=array.dtype,
             chunks=array.shards or array.chunks,
+            is_blosc=not array.shards and any("Blosc" in type(last).__name__ for last in array.compressors[-1:]),
             first_key=array.metadata.encode_chunk_key((0,) * array.ndim),
             channel_names=tuple(
                 str(channel.get("label") or "") for channel in (attributes.get("omero") or {}).get("channels", ())
