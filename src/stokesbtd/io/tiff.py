@@ -38,9 +38,9 @@ def _full_size_series(path: Path, tiff: tifffile.TiffFile, ome: list[dict]) -> l
             raise damaged(path, f"{len(series)} of the {len(ome)} images that it declares are stored")
         named = zip(series, ome, strict=True)
         return [(one, metadata) for one, metadata in named if one.name.lower() not in ("label", "macro", "thumbnail")]
-    series = [one for one in series if not one.keyframe.is_reduced] or series
+    full_size = [one for one in series if not one.keyframe.is_reduced] or series
     metadata = _imagej_metadata(tiff) if tiff.is_imagej else _plain_metadata(tiff)
-    return [(one, metadata) for one in series]
+    return [(one, metadata) for one in full_size]
 
 
 def _container(path: Path, tiff: tifffile.TiffFile, series: Any, metadata: dict) -> Container:
