@@ -59,10 +59,7 @@ print(json.dumps([seconds, peak, done.returncode, done.stdout, done.stderr]))
 # The command, with a clock around decompose, recover, and the whole of the computing.
 CLOCKED = """
 import sys, time
-from stokesbtd.cli.main import main
-from stokesbtd import project_to_cone
-from stokesbtd.pipeline import plane
-project_to_cone([1, 0, 0])  # Numba's own start is part of neither
+from stokesbtd.cli import main
 spent = []
 def clocked(function):
     def call(*args, **options):
@@ -71,9 +68,14 @@ def clocked(function):
         spent.append(time.perf_counter() - start)
         return result
     return call
-plane.recover_checked, plane._decompose = clocked(plane.recover_checked), clocked(plane._decompose)
-plane.process = clocked(plane.process)
-assert main() == 0 and len(spent) == 3
+def import_with_clocks(name, load=main.import_module):
+    plane = load("stokesbtd.pipeline.plane")
+    load("stokesbtd").project_to_cone([1, 0, 0])  # Numba's own start is part of neither
+    for step in ("recover_checked", "_decompose", "process"):
+        setattr(plane, step, clocked(getattr(plane, step)))
+    return load(name)
+main.import_module = import_with_clocks
+assert main.main() == 0 and len(spent) == 3
 print(*spent)
 """
 
@@ -272,12 +274,10 @@ def share_rows(options, folder):
         words = ["run", path, "--instrument", "mosaic", "-q", "-o"]
         runs = []
         for _ in range(1 if options.quick else 3):
-            seconds, _, status, _, errors = launch([*words, case.output()])
+            seconds, _, status, printed, errors = launch([*words, case.output()], ("-c", CLOCKED))
             assert status == 0, errors
-            # Clocked without the report, whose process shares the cores.
-            printed = launch([*words, case.output(), "--no-report"], ("-c", CLOCKED))[3]
             runs.append([seconds, *map(float, printed.splitlines()[-1].split())])
-        seconds, decompose, recover, computing = np.min(runs, axis=0).tolist()
+        seconds, decompose, recover, computing = min(runs)
         shares = (f"{1 - part / seconds:.1%}" for part in (computing, decompose + recover))
         yield name, seconds, recover, decompose, *shares, peer or "-", f"1/{peer / seconds:.0f}" if peer else "-"
 

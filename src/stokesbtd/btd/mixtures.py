@@ -72,8 +72,9 @@ class MixtureSearch:
         first = self._trial(*self.first).cost
         if self.speckled and first < self.noise + self.variation / 4:
             return True
-        if first > (allowed if self.rank else max(2 * allowed, self.variation / 4)):
-            return False  # far from low rank, as real scenes are
+        roomiest = max(min(self.target.shape) // (2 * self.first[0]), self.first[1])
+        if first > allowed and (self.rank or self._trial(self.first[0], roomiest).cost > allowed):
+            return False  # not of low rank, as real scenes seldom are
         count, rank = self._descend(free_rank=True)
         best = self._trial(count, rank)
         if best.cost > allowed or 2 * count * rank > min(self.target.shape):

@@ -4,9 +4,8 @@ import numpy as np
 
 from stokesbtd.btd.passes import Step
 from stokesbtd.btd.problem import Block
-from stokesbtd.btd.solvers.scaling import unit_diagonal
+from stokesbtd.btd.solvers.scaling import inner_steps, unit_diagonal
 
-_MAX_STEPS = 10
 _TOLERANCE = 1e-2  # of the relative primal and dual residuals
 
 
@@ -23,7 +22,7 @@ class Admm:
         def step(right_side: np.ndarray, current: np.ndarray, part: int) -> np.ndarray:
             feasible, pull = current * scale, right_side / (rho * scale)
             dual = self._duals.get((block.name, part), np.zeros_like(current)) / (rho * scale)
-            for _ in range(_MAX_STEPS):
+            for _ in range(inner_steps(gram) + 1):
                 free = inverse @ (pull + feasible + dual)
                 previous, feasible = feasible, block.project(free - dual)
                 gap, move = feasible - free, feasible - previous

@@ -4,9 +4,7 @@ import numpy as np
 
 from stokesbtd.btd.passes import Step
 from stokesbtd.btd.problem import Block
-from stokesbtd.btd.solvers.scaling import unit_diagonal
-
-_STEPS = 10
+from stokesbtd.btd.solvers.scaling import inner_steps, unit_diagonal
 
 
 class Bpg:
@@ -26,7 +24,7 @@ class Bpg:
             values = ahead = current * scale
             slope = slope_ahead = gram @ values - right_side
             momentum = 1.0
-            for _ in range(_STEPS):
+            for _ in range(inner_steps(gram) + 1):
                 while True:
                     trial = block.project(ahead - slope_ahead / curvature)
                     trial_slope = gram @ trial - right_side

@@ -4,10 +4,9 @@ import numpy as np
 
 from stokesbtd.btd.passes import Step
 from stokesbtd.btd.problem import Block
+from stokesbtd.btd.solvers.scaling import inner_steps
 from stokesbtd.compiled import kernel
 
-# Sweeps over few columns cost little beside the passes over the image, and save iterations.
-_SWEEPS, _SWEPT_COLUMNS = (3, 10), 400
 _STATE_SWEEPS = 12
 _CHUNK = 128  # image rows that are swept side by side, in the cache
 
@@ -21,7 +20,7 @@ class Hals:
             return lambda right_side, current, _: cone.descend(
                 current, gram, right_side * inverses[: len(current), None], _STATE_SWEEPS
             )
-        sweeps = min(max(_SWEPT_COLUMNS // len(gram), _SWEEPS[0]), _SWEEPS[1])
+        sweeps = inner_steps(gram)
         return lambda right_side, current, _: _sweep(gram, inverses, right_side, current, sweeps)
 
 
