@@ -158,3 +158,16 @@ def test_tidying_keeps_the_model(seed):
     assert_close(factors.maps(slice(None)), before)
     assert np.count_nonzero(factors.b[0]) == 1
     assert np.linalg.norm(factors.a[3]) == pytest.approx(np.linalg.norm(factors.b[3]))
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_rebalancing_between_steps_changes_nothing(solver):
+    rng = np.random.default_rng(0)
+    design, data, shift = rng.random((40, 6)), rng.standard_normal((40, 9)), 10 ** rng.uniform(-3, 3, (6, 1))
+    results = []
+    for factor in (np.ones_like(shift), shift):
+        state = SOLVERS[solver]()
+        values = state.prepare(Block("A", design.T @ design))(design.T @ data, np.ones((6, 9)), 0)
+        other = design * factor.T
+        results.append(state.prepare(Block("A", other.T @ other))(other.T @ data, values / factor, 0) * factor)
+    assert_close(*results)

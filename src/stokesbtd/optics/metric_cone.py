@@ -42,7 +42,7 @@ class MetricCone:
         _project(points, self._to_axes, self._from_axes, self._weights)
 
     def descend(self, points: np.ndarray, coupling: np.ndarray, pulls: np.ndarray, sweeps: int) -> np.ndarray:
-        """Coordinate descent on (N, K) points: each in turn goes to the projection of itself + pull - coupling points."""
+        """Sweep over (N, K) points, setting each to the projection of itself + its pull - (coupling @ points)."""
         points = np.array(points, np.float64, order="C")
         _descend(points, coupling, pulls, sweeps, self._to_axes, self._from_axes, self._weights)
         return points

@@ -13,7 +13,7 @@ class Admm:
     extrapolates = False
 
     def __init__(self) -> None:
-        self._duals: dict[tuple[str, int], np.ndarray] = {}
+        self._duals: dict[tuple[str, int], np.ndarray] = {}  # in the scaled unknowns, which rebalancing leaves alone
 
     def prepare(self, block: Block) -> Step:
         gram, scale = unit_diagonal(block.gram)
@@ -21,7 +21,7 @@ class Admm:
 
         def step(right_side: np.ndarray, current: np.ndarray, part: int) -> np.ndarray:
             feasible, pull = current * scale, right_side / (rho * scale)
-            dual = self._duals.get((block.name, part), np.zeros_like(current)) / (rho * scale)
+            dual = self._duals.get((block.name, part), np.zeros_like(current)) / rho
             for _ in range(inner_steps(gram) + 1):
                 free = inverse @ (pull + feasible + dual)
                 previous, feasible = feasible, block.project(free - dual)
@@ -30,7 +30,7 @@ class Admm:
                 primal_met = np.vdot(gap, gap) <= _TOLERANCE**2 * np.vdot(feasible, feasible)
                 if primal_met and np.vdot(move, move) <= _TOLERANCE**2 * np.vdot(dual, dual):
                     break
-            self._duals[block.name, part] = dual * (rho * scale)
+            self._duals[block.name, part] = dual * rho
             return feasible / scale
 
         return step
