@@ -1,6 +1,7 @@
 """What the data decides before the fit: the kind of scene, the states, the ranks, the weights and the labels."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -53,6 +54,11 @@ def plain_plan(measurement: Measurement, request: Request, ranks: tuple[int, ...
 
 def plan_from_data(measurement: Measurement, request: Request, noise: Noise) -> Plan:
     variance, light = _typical_levels(measurement, noise)
+    search = partial(MixtureSearch, measurement, variance, request.n_states, request.rank, request.states, request.seed)
+    mixture = "mixture" if request.objective == "auto" else None
+    if request.scene == "mixture":
+        return plain_plan(measurement, request, search().ranks(), mixture)
+
     softening = min((_MODEL_ERROR * light) ** 2 / variance, _MOST_SOFTENING) if variance else _MOST_SOFTENING
     target = reduce_measurement(measurement, softening, request.dtype)
     states, distinct = request.states, False
@@ -60,11 +66,12 @@ def plan_from_data(measurement: Measurement, request: Request, noise: Noise) -> 
         palette = choose_states(survey_target(target, measurement, noise), request.n_states, request.seed)
         states, distinct = palette.states if states is None else states, palette.distinct
 
-    if request.scene == "mixture" or (request.scene == "auto" and not distinct):
-        search = MixtureSearch(measurement, variance, request.n_states, request.rank, request.states, request.seed)
-        if request.scene == "mixture" or search.is_mixture():
-            del target
-            return plain_plan(measurement, request, search.ranks(), "mixture" if request.objective == "auto" else None)
+    if request.scene == "auto" and not distinct and (trials := search()).is_mixture():
+        del target
+        return plain_plan(measurement, request, trials.ranks(), mixture)
+    if request.objective == "paper" and request.rank is not None:
+        del target
+        return plain_plan(measurement, request, ranks_for(len(states), request.rank))
 
     if request.earlier is not None and request.states is None:
         from stokesbtd.metrics import pair_states  # SciPy is slow to import
