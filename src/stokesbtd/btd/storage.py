@@ -8,11 +8,11 @@ import zlib
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
-from uuid import uuid4
 
 import numpy as np
 
 from stokesbtd import limits
+from stokesbtd.atomic import write_whole
 from stokesbtd.btd.factors import Factors
 from stokesbtd.btd.model import Decomposition
 from stokesbtd.errors import InputError
@@ -30,16 +30,11 @@ def save(fit: Decomposition, path: str | os.PathLike[str]) -> None:
     facts["images"] = [name for name in _IMAGES if getattr(fit, name) is not None]  # a damaged index can hide a member
     arrays: dict[str, Any] = {"facts": json.dumps(facts), "A": fit.factors.a.T, "B": fit.factors.b.T, "S": fit.states.T}
     arrays |= {name: getattr(fit, name) for name in ("history", *facts["images"])}
-    draft = Path(path).with_name(f".{uuid4().hex}.partial")
-    try:
-        with zipfile.ZipFile(draft, "x", compresslevel=1) as archive:
-            for name, array in arrays.items():
-                archive.compression = zipfile.ZIP_DEFLATED if name in _IMAGES else zipfile.ZIP_STORED
-                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                    np.save(member, array, allow_pickle=False)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with write_whole(Path(path)) as file, zipfile.ZipFile(file, "w", compresslevel=1) as archive:
+        for name, array in arrays.items():
+            archive.compression = zipfile.ZIP_DEFLATED if name in _IMAGES else zipfile.ZIP_STORED
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
 
 
 def load(path: str | os.PathLike[str]) -> Decomposition:

@@ -4,6 +4,7 @@ import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import Any
 
+from stokesbtd.cli.options import is_store
 from stokesbtd.cli.progress import Progress
 from stokesbtd.cli.summary import print_states
 from stokesbtd.errors import InputError
@@ -53,7 +54,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def selection(args: Namespace) -> dict[str, Any]:
     """The keywords of `open_dataset` that pick planes."""
-    if not args.output.name.lower().endswith(".zarr") and _engine_options(args):
+    if not is_store(args.output) and _engine_options(args):
         option = min(_engine_options(args)).replace("_", "-")
         raise InputError(f"--{option} applies to work in tiles; leave it out, or name the output NAME.ome.zarr.")
     return {name: getattr(args, name) for name in ("positions", "times", "z", "region")}

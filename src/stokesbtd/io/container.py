@@ -104,6 +104,12 @@ def check_extent(path: Path, n_frames: int, height: int = 1, width: int = 1) -> 
         )
 
 
+def overlap(first: slice, second: slice) -> tuple[slice, slice]:
+    """Where two ranges of pixels meet, as seen from each."""
+    low, high = max(first.start, second.start), min(first.stop, second.stop)
+    return slice(low - first.start, high - first.start), slice(low - second.start, high - second.start)
+
+
 def damaged(path: Path, detail: object) -> InputError:
     return InputError(f"{path} is truncated or damaged ({detail}); copy or export it again.")
 

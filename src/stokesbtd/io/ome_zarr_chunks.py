@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from numcodecs import CRC32C, Zstd
 
-from stokesbtd.io.atomic import write_whole
+from stokesbtd.atomic import write_whole
 from stokesbtd.io.container import Spacing
 
 ZSTD_LEVEL = -1  # noise hardly compresses, so this is the level that spends least on trying

@@ -17,7 +17,7 @@ import tifffile
 
 from stokesbtd import limits
 from stokesbtd.errors import InputError
-from stokesbtd.io.container import Container, damaged, reading
+from stokesbtd.io.container import Container, damaged, overlap, reading
 from stokesbtd.io.raw import RawArray
 from stokesbtd.threads import parallel_map
 
@@ -90,16 +90,11 @@ def _decode_region(
         file.seek(offset)
         data = file.read(length)  # before `decode` is first looked up, which may move the file
         block = page.decode(data, index, jpegtables=page.jpegtables, jpegheader=page.jpegheader)[0]
-        (from_rows, to_rows), (from_columns, to_columns) = _meet(rows, i * tall, tall), _meet(columns, j * wide, wide)
+        from_rows, to_rows = overlap(slice(i * tall, (i + 1) * tall), rows)
+        from_columns, to_columns = overlap(slice(j * wide, (j + 1) * wide), columns)
         for place, sample in samples.items():
             if sample // n_interleaved == layer:
                 out[place, to_rows, to_columns] = np.asarray(block)[0, from_rows, from_columns, sample % n_interleaved]
-
-
-def _meet(region: slice, start: int, length: int) -> tuple[slice, slice]:
-    """The overlap of a block and a region, as seen from each."""
-    low, high = max(region.start, start), min(region.stop, start + length)
-    return slice(low - start, high - start), slice(low - region.start, high - region.start)
 
 
 class _Complaints(logging.Filter):

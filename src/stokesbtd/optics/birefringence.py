@@ -13,9 +13,7 @@ from numpy.typing import ArrayLike
 from stokesbtd.compiled import kernel
 from stokesbtd.errors import InputError
 from stokesbtd.optics.cone import as_stokes
-from stokesbtd.optics.quantities import half_angle
-
-_NEGLIGIBLE = 1e-6  # of s0: rounding error
+from stokesbtd.optics.quantities import NEGLIGIBLE, half_angle, over_s0
 
 
 class Birefringence(NamedTuple):
@@ -32,12 +30,11 @@ def birefringence(stokes: ArrayLike, wavelength: float | None = None) -> Birefri
     if len(s) != 4:
         raise InputError("Birefringence needs s3, which a linear instrument cannot see; use one that measures it.")
     check_wavelength(wavelength)
-    light = np.where(s[0] > 0, s[0], np.nan)
-    s1, s2, s3 = s[1:] / light
+    s1, s2, s3 = over_s0(s)
     axis = half_angle(s1, -s2)
     # Not 90 - 2 x ellipticity, which loses the small retardances to rounding in float32.
     delay = np.arctan2(np.sqrt(s1 * s1 + s2 * s2), s3) * ((wavelength or 360) / (2 * np.pi))
-    unpolarized = np.isnan(axis) & (np.abs(s3) <= _NEGLIGIBLE)
+    unpolarized = np.isnan(axis) & (np.abs(s3) <= NEGLIGIBLE)
     return Birefringence(np.where(unpolarized, np.nan, delay)[()], axis, s[0].copy())
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from stokesbtd import __version__
+from stokesbtd.measurement import Saturation
 from stokesbtd.optics.order import OrderCheck
 from stokesbtd.pipeline.analysis import Analysis
 from stokesbtd.pipeline.settings import Blank, Settings
@@ -90,8 +91,7 @@ def notes(analysis: Analysis) -> list[str]:
     measured = [f"{height} x {width} pixels.", describe_measurement(analysis.settings, analysis.noise)]
     cautions = [describe_misfit(analysis.order)]
     if count := np.count_nonzero(analysis.saturated):
-        share = percent(count / analysis.saturated.size)
-        cautions.append(f"{share} of the pixels are saturated (at {analysis.saturation_level:g}) and are estimates.")
+        cautions.append(describe_saturation(count / analysis.saturated.size, analysis.saturation_level))
     lines = measured, cautions, [] if analysis.fit is None else _describe_fit(analysis.fit), _scores(analysis)
     return [" ".join(filter(None, sentences)) for sentences in lines if any(sentences)]
 
@@ -127,6 +127,10 @@ def describe_corrections(settings: Settings) -> str:
     }
     names = [name for name, used in applied.items() if used]
     return f"Corrections: {', '.join(names)}." if names else ""
+
+
+def describe_saturation(share: float, level: Saturation) -> str:
+    return f"{percent(share)} of the pixels are saturated (at {level:g}) and are estimates."
 
 
 def describe_misfit(order: OrderCheck | None) -> str:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, fields, replace
 from numbers import Real
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 import numpy as np
 
@@ -12,9 +12,10 @@ from stokesbtd.measurement import Saturation
 from stokesbtd.optics.birefringence import check_wavelength
 from stokesbtd.optics.instruments import Mosaic, is_liquid_crystal, reorient
 from stokesbtd.optics.matrix import check_instrument
+from stokesbtd.recovery.api import Method
 from stokesbtd.recovery.noise import Noise
 
-METHODS = ("patches", "pinv", "cone", "model")
+METHODS = (*get_args(Method), "model")
 FIT_OPTIONS = ("n_states", "rank", "states", "scene", "solver", "init", "objective", "max_iter", "tol", "seed")
 
 

@@ -1,9 +1,7 @@
 """Running tasks on dask.distributed: on the user's cluster, or on one started here that listens on loopback only."""
 
 import logging
-import os
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
@@ -15,6 +13,7 @@ from queue import Empty, SimpleQueue
 from typing import Any
 from uuid import uuid4
 
+from stokesbtd.child_process import start_module
 from stokesbtd.errors import InputError
 from stokesbtd.pipeline.series.job import Job
 from stokesbtd.pipeline.series.tiles import Tile
@@ -66,12 +65,10 @@ class Workers:
         return InputError(f"Workers keep failing ({last}); check the installation and the free space.")
 
     def _start(self) -> subprocess.Popen:
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}
-        command = [sys.executable, "-P", "-m", f"{__package__}.worker", str(self.scratch)]
         with (self.scratch / "workers.log").open("ab") as log:
             # In a session of its own, so that Ctrl-C reaches only the driver.
-            return subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=log, stderr=log, env=environment, start_new_session=True
+            return start_module(
+                f"{__package__}.worker", str(self.scratch), stdout=log, stderr=log, start_new_session=True
             )
 
     def _tell(self, process: Any) -> None:

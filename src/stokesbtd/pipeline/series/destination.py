@@ -12,10 +12,9 @@ import locket
 
 from stokesbtd.errors import InputError
 from stokesbtd.io.ome_zarr import UNFINISHED
+from stokesbtd.io.results_folder import RECORD
 from stokesbtd.pipeline.series.identity import difference, digest
 from stokesbtd.pipeline.series.journal import JOURNAL, Journal
-
-RECORD = "run.json"
 
 
 class Destination:

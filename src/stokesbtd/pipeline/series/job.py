@@ -11,8 +11,8 @@ from typing import Any, Self
 import numpy as np
 
 from stokesbtd import __version__
+from stokesbtd.atomic import write_whole
 from stokesbtd.errors import InputError
-from stokesbtd.io.atomic import write_whole
 from stokesbtd.io.dataset import Dataset
 from stokesbtd.pipeline.series.journal import JOURNAL
 from stokesbtd.pipeline.series.tiles import Tile, Tiling

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from stokesbtd.io.atomic import write_whole
+from stokesbtd.atomic import write_whole
 from stokesbtd.io.container import read_json, reading
 
 JOURNAL = "progress"  # a folder inside the store, removed when every tile is done

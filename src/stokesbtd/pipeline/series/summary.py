@@ -8,17 +8,17 @@ import numpy as np
 import zarr
 
 from stokesbtd import __version__
-from stokesbtd.io.atomic import DRAFTS
+from stokesbtd.atomic import DRAFTS
 from stokesbtd.io.container import read_json
 from stokesbtd.io.dataset import Plane
 from stokesbtd.io.ome_zarr_metadata import Channel, describe_image, describe_plate
 from stokesbtd.io.results import display_range, write_csv, write_json
+from stokesbtd.io.results_folder import RECORD
 from stokesbtd.optics.order import OrderCheck
 from stokesbtd.palette import LABEL_COLORS
 from stokesbtd.pipeline import record
 from stokesbtd.pipeline.output import METHOD_NAMES
 from stokesbtd.pipeline.series import store
-from stokesbtd.pipeline.series.destination import RECORD
 from stokesbtd.pipeline.series.identity import FORMAT_VERSION, digest
 from stokesbtd.pipeline.series.job import Job
 from stokesbtd.pipeline.series.journal import Journal
@@ -142,8 +142,8 @@ class Summary:
             record.describe_misfit(self.plan["order"] and OrderCheck(**self.plan["order"])),
         ]
         if count := self._saturated_pixels():
-            share = record.percent(count / sum(tile.n_pixels for tile in self.tiles))
-            notes.append(f"{share} of the pixels are saturated (at {settings.saturation:g}) and are estimates.")
+            share = count / sum(tile.n_pixels for tile in self.tiles)
+            notes.append(record.describe_saturation(share, settings.saturation))
         if residuals := self._of_tiles("residual"):
             count = len(settings.states)
             source = "chosen from the data" if given.n_states is None and given.states is None else "given"

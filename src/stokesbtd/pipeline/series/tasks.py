@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from stokesbtd.atomic import write_whole
 from stokesbtd.btd.factors import blocks_of
 from stokesbtd.btd.survey import Survey, survey
-from stokesbtd.io.atomic import write_whole
+from stokesbtd.io.container import overlap
 from stokesbtd.measurement import find_saturation
 from stokesbtd.optics.matrix import mix
 from stokesbtd.pipeline.analysis import region_sums
@@ -16,7 +17,7 @@ from stokesbtd.pipeline.plane import process, survey_input
 from stokesbtd.pipeline.series import store
 from stokesbtd.pipeline.series.job import Job
 from stokesbtd.pipeline.series.journal import JOURNAL
-from stokesbtd.pipeline.series.tiles import Span, Tile
+from stokesbtd.pipeline.series.tiles import Tile
 from stokesbtd.pipeline.settings import Settings
 
 _MIXTURE_SIDE = 512
@@ -103,7 +104,8 @@ def blend_tile(job: Job, tile: Tile) -> None:
     for other in job.tiling.around(tile):
         if not _factors_path(job, other).is_file():  # empty or unreadable
             continue
-        (rows, to_rows), (columns, to_columns) = _overlap(other.rows, tile.rows), _overlap(other.columns, tile.columns)
+        rows, to_rows = overlap(other.rows.window, tile.rows.core)
+        columns, to_columns = overlap(other.columns.window, tile.columns.core)
         down, across = other.rows.weights()[rows], other.columns.weights()[columns]
         with np.load(_factors_path(job, other)) as factors:
             a, b = factors["a"][:, rows] * down, factors["b"][:, columns] * across
@@ -135,9 +137,3 @@ def _write_empty(job: Job, tile: Tile, samples: np.ndarray) -> dict[str, Any]:
 
 def _factors_path(job: Job, tile: Tile) -> Path:
     return job.store / JOURNAL / f"factors{tile.number}.npz"
-
-
-def _overlap(source: Span, target: Span) -> tuple[slice, slice]:
-    """Where one tile's window meets another's core, as seen from each."""
-    low, high = max(source.window.start, target.start), min(source.window.stop, target.stop)
-    return slice(low - source.window.start, high - source.window.start), slice(low - target.start, high - target.start)

@@ -12,8 +12,9 @@ import numpy as np
 from stokesbtd import limits
 from stokesbtd.errors import InputError
 from stokesbtd.io.dataset import Dataset, Plane
+from stokesbtd.recovery.patches import TILE_MARGIN
 
-MARGIN = 64  # read around a tile. A multiple of the mosaic cell and of the coarsest scale of recovery.
+MARGIN = TILE_MARGIN  # read around a tile. A multiple of the mosaic cell and of the coarsest scale of recovery.
 _BLEND = 48  # maps fade from tile to tile over this many pixels on each side of their border
 _LARGEST_TILE = 8192
 _LARGEST_CHUNK, _SMALLEST_CHUNK = 1024, 8
