@@ -28,16 +28,40 @@ def test_one_thread_means_the_callers():
         assert set(parallel_map(lambda _: threading.get_ident(), range(50))) == {threading.get_ident()}
 
 
-def test_blas_threads_are_given_back():
-    def counts():
-        return [library["num_threads"] for library in serial_blas().controller.select(user_api="blas").info()]
+def blas_threads():
+    return [library["num_threads"] for library in serial_blas().blas.info()]
 
-    before = counts()
+
+def test_blas_threads_are_given_back():
+    before = blas_threads()
     with serial_blas():
         with serial_blas():
             pass
-        assert counts() == [1] * len(before)
-    assert counts() == before
+        assert blas_threads() == [1] * len(before)
+    assert blas_threads() == before
+
+
+def test_any_thread_can_hold_blas_and_another_can_give_it_back():
+    before = blas_threads()
+    with serial_blas():
+        pass
+    with ThreadPoolExecutor(1) as other:
+        other.submit(serial_blas().__enter__).result()
+        held = blas_threads()
+        serial_blas().__exit__()
+        assert (held, blas_threads()) == ([1] * len(before), before)
+
+
+def test_calls_from_threads_give_the_same_bytes():
+    scene = sb.simulate.regions((96, 96))
+
+    def results(_=None):
+        fit = sb.decompose(scene.intensities, scene.instrument, 4, 24)
+        return fit.maps.tobytes(), sb.recover(scene.intensities, scene.instrument).tobytes()
+
+    alone = results()
+    with ThreadPoolExecutor(4) as callers:
+        assert set(callers.map(results, range(8))) == {alone}
 
 
 @given(st.integers(1, 500), st.integers(1, 500), st.integers(1, 10**5))

@@ -82,27 +82,36 @@ def row_bands(height: int, width: int, pixels: int = 2**17) -> list[slice]:
 
 
 class _SerialBlas:
-    """The BLAS thread count belongs to the process, so the last caller to leave restores it."""
+    """Holds BLAS to one thread, as its own pool makes small products many times slower.
+
+    The count belongs to the process, so the first caller to enter sets it and the last to leave restores it.
+    """
 
     def __init__(self) -> None:
-        self.controller = ThreadpoolController()
+        controller = ThreadpoolController()
+        self.blas = controller.select(user_api="blas")
+        # threadpoolctl heeds only the first thread that set a limit, until that thread leaves a `with` block.
+        self.handing_over = controller.select(user_api=[]).limit
         self.lock = threading.Lock()
         self.callers = 0
 
     def __enter__(self) -> None:
         with self.lock:
             if self.callers == 0:
-                self.limiter = self.controller.limit(limits=1, user_api="blas")
+                with self.handing_over():
+                    self.limiter = self.blas.limit(limits=1)
             self.callers += 1
 
     def __exit__(self, *_: object) -> None:
         with self.lock:
             self.callers -= 1
             if self.callers == 0:
-                self.limiter.restore_original_limits()
+                with self.handing_over():
+                    self.limiter.restore_original_limits()
 
 
-@cache
+_serial_blas = _SerialBlas()
+
+
 def serial_blas() -> _SerialBlas:
-    """A context that holds BLAS to one thread: its own pool makes small products many times slower."""
-    return _SerialBlas()
+    return _serial_blas
