@@ -48,7 +48,7 @@ def channels(path, level=0):
 
 
 def regions(path, level=0):
-    return zarr.open_array(path / "labels/regions" / str(level), mode="r")[:, 0, 0]
+    return zarr.open_array(path / "labels/regions" / str(level), mode="r")[:, 0]
 
 
 def record(path):

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import stokesbtd as sb
-from stokesbtd.measurement import check_measurement, find_saturation
+from stokesbtd.measurement import check_measurement
+from stokesbtd.saturation import find_saturation
 
 SIX = sb.instruments.six_state()
 RAMP = np.random.default_rng(0).random((6, 60, 70))

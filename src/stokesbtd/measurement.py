@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from numbers import Real
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,11 +10,9 @@ from numpy.typing import ArrayLike
 from stokesbtd import limits
 from stokesbtd.errors import InputError
 from stokesbtd.optics.matrix import check_instrument
+from stokesbtd.saturation import find_saturation
 
 Saturation = float | Literal["auto"] | None
-
-# Full scale at 8 to 16 bits, and at 10, 12 and 14 bits stored high-aligned in 16.
-_FULL_SCALES = (255, 1023, 4095, 16383, 65535, 65472, 65520, 65532)
 
 
 @dataclass(frozen=True)
@@ -34,7 +32,8 @@ def check_measurement(
     """Check what a user passed. Nothing under the mask reaches the result."""
     matrix = check_instrument(instrument)
     frames = _as_frames(intensities, len(matrix))
-    valid = _combine_masks(frames.shape, mask, np.ma.getmask(intensities))
+    valid = _combine_masks(frames.shape, mask, np.ma.getmask(frames))
+    frames = np.asarray(frames)
     low, high = float(frames.min()), float(frames.max())
     if not np.isfinite([low, high]).all():
         valid = np.isfinite(frames) if valid is None else np.isfinite(frames) & valid
@@ -46,7 +45,7 @@ def check_measurement(
         raise InputError(
             f"The largest intensity is {peak:.3g}, outside the limits {limits.MAGNITUDES}; rescale the frames."
         )
-    level = _saturation_level(frames, high, saturation)
+    level = _saturation_level(frames, matrix, high, saturation)
     saturated = None
     if level is not None and high >= level:
         saturated = frames >= level
@@ -56,36 +55,33 @@ def check_measurement(
     return Measurement(frames, matrix, valid, saturated, peak)
 
 
-def find_saturation(frames: np.ndarray, highest: float | None = None) -> float | None:
-    """The level at which finite (M, H, W) frames clip, or None if they do not.
-
-    That is the highest value when it is a camera's full scale, or when the histogram runs into it and piles up there.
-    """
-    top = float(frames.max()) if highest is None else highest
-    if top in _FULL_SCALES:
-        return top
-    stride = int(np.sqrt(frames.size / 2**16)) | 1  # odd, to meet every pixel of a mosaic's cell
-    sample = frames[:, ::stride, ::stride]
-    pile = np.count_nonzero(sample == top)
-    if pile < 16:
-        return None
-    tail, counts = np.unique(sample[(sample < top) & (sample > 0.9 * top)], return_counts=True)
-    return top if len(tail) >= 8 and pile > 4 * counts[-8:].max() else None
-
-
-def _saturation_level(frames: np.ndarray, highest: float, saturation: Saturation) -> float | None:
+def _saturation_level(frames: np.ndarray, matrix: np.ndarray, highest: float, saturation: Saturation) -> float | None:
     if saturation is None:
         return None
     if isinstance(saturation, str) and saturation == "auto":
-        return find_saturation(frames, highest)
+        return None if is_identity(matrix) else find_saturation(frames, matrix, highest)
     if not isinstance(saturation, Real) or not float(saturation) > 0:
         raise InputError(f"saturation is {saturation!r}; give a positive level, 'auto' or None.")
     return float(saturation)
 
 
+def is_identity(matrix: np.ndarray) -> bool:
+    return np.array_equal(matrix, np.eye(matrix.shape[1]))
+
+
+def gather(source: Any) -> np.ndarray:
+    """`np.asanyarray` that keeps the masks of a list's items and of a Dask array."""
+    if hasattr(source, "__dask_graph__"):
+        source = source.compute()
+    if isinstance(source, list | tuple) and source and not np.isscalar(source[0]):
+        parts = [gather(part) for part in source]
+        return np.ma.stack(parts) if any(map(np.ma.is_masked, parts)) else np.array(parts)
+    return np.asanyarray(source)
+
+
 def _as_frames(intensities: ArrayLike, n_rows: int) -> np.ndarray:
     try:
-        frames = np.asarray(intensities)
+        frames = gather(intensities)
     except ValueError:
         raise InputError("The frames have unequal sizes; pass M frames of one size, as (M, H, W).") from None
     if frames.dtype.kind not in "iuf":

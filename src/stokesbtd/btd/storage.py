@@ -30,7 +30,7 @@ def save(fit: Decomposition, path: str | os.PathLike[str]) -> None:
     facts["images"] = [name for name in _IMAGES if getattr(fit, name) is not None]  # a damaged index can hide a member
     arrays: dict[str, Any] = {"facts": json.dumps(facts), "A": fit.factors.a.T, "B": fit.factors.b.T, "S": fit.states.T}
     arrays |= {name: getattr(fit, name) for name in ("history", *facts["images"])}
-    with write_whole(Path(path)) as file, zipfile.ZipFile(file, "w", compresslevel=1) as archive:
+    with write_whole(Path(path), durable=True) as file, zipfile.ZipFile(file, "w", compresslevel=1) as archive:
         for name, array in arrays.items():
             archive.compression = zipfile.ZIP_DEFLATED if name in _IMAGES else zipfile.ZIP_STORED
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:

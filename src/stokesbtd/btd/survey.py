@@ -27,6 +27,13 @@ class Survey:
     counts: np.ndarray  # (n,) windows
     light: np.ndarray  # (n,) their sum of s0, in the user's units
 
+    def scatter(self) -> float:
+        """The sum over all light of its squared distance from the mean polarization."""
+        if not len(self.light):
+            return 0.0
+        mean = np.average(self.points, axis=0, weights=self.light)
+        return float(self.light @ np.sum((self.points - mean) ** 2, axis=1))
+
 
 def survey(measurement: Measurement, noise: Noise) -> Survey:
     measurement = without_hot_pixels(measurement)

@@ -93,7 +93,8 @@ def run(args: Namespace) -> None:
         raise
     except (KeyboardInterrupt, OSError):
         if args.output.with_name(args.output.name + UNFINISHED).exists():
-            print("The finished tiles are kept, and the same command resumes the run.", file=sys.stderr)
+            command = "the same command" + " without --overwrite" * args.overwrite
+            print(f"The finished tiles are kept, and {command} resumes the run.", file=sys.stderr)
         raise
     if not args.quiet:
         print(*result.notes, sep="\n", end="\n\n")

@@ -4,14 +4,13 @@ Tiles own whole chunks, so these are encoded and written directly. Zarr's genera
 third of the work on a small plane.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
-from pathlib import Path
 
 import numpy as np
 from numcodecs import CRC32C, Zstd
 
-from stokesbtd.atomic import write_whole
 from stokesbtd.io.container import Spacing
 
 ZSTD_LEVEL = -1  # noise hardly compresses, so this is the level that spends least on trying
@@ -35,18 +34,21 @@ class Pyramid:
         height, width = self.size_at(level)
         return min(self.chunks[level], height), min(self.chunks[level], width)
 
-    def write(
-        self, path: Path, level: int, place: tuple[int, int, int], corner: tuple[int, int], image: np.ndarray
-    ) -> None:
-        """Write whole chunks at a time, channel and z. `image` starts at the `corner` of one."""
+    def encode(
+        self, level: int, place: tuple[int, ...], corner: tuple[int, int], image: np.ndarray
+    ) -> Iterator[tuple[str, bytes]]:
+        """The path and the bytes of each chunk of an image that starts at the `corner` of one.
+
+        `place` is on the axes before y and x.
+        """
         tall, wide = self.chunk_at(level)
-        folder = path.joinpath(str(level), "c" if self.version == "0.5" else "", *map(str, place))
+        folder = [level, "c", *place] if self.version == "0.5" else [level, *place]
         for top, left in product(range(0, image.shape[0], tall), range(0, image.shape[1], wide)):
             chunk = image[top : top + tall, left : left + wide]
             if chunk.shape != (tall, wide):
                 chunk = np.pad(chunk, [(0, tall - chunk.shape[0]), (0, wide - chunk.shape[1])])
             data = Zstd(ZSTD_LEVEL, checksum=True).encode(np.ascontiguousarray(chunk))
-            row = folder / str((corner[0] + top) // tall)
-            row.mkdir(parents=True, exist_ok=True)
-            with write_whole(row / str((corner[1] + left) // wide)) as file:
-                file.write(CRC32C(location="end").encode(data) if self.version == "0.5" else data)
+            if self.version == "0.5":
+                data = CRC32C(location="end").encode(data)
+            key = *folder, (corner[0] + top) // tall, (corner[1] + left) // wide
+            yield "/".join(map(str, key)), data

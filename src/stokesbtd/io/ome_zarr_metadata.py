@@ -1,4 +1,8 @@
-"""The metadata of OME-Zarr 0.4 and 0.5: pyramids of TCZYX arrays, label images and plates."""
+"""The metadata of OME-Zarr 0.4 and 0.5: pyramids of TCZYX arrays, label images and plates.
+
+Label images are TZYX. napari makes a layer of each channel of an image, so a channel axis in its labels would fall
+on the image's time axis.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +13,7 @@ import numpy as np
 import zarr
 from zarr.codecs import Crc32cCodec, ZstdCodec
 
+from stokesbtd.io.ome_zarr import is_zarr
 from stokesbtd.io.ome_zarr_chunks import ZSTD_LEVEL, Pyramid
 
 _ZARR_FORMATS: dict[str, Any] = {"0.4": 2, "0.5": 3}
@@ -22,13 +27,15 @@ class Channel:
     color: Sequence[float] = (1, 1, 1)
 
 
-def create_levels(path: Path, pyramid: Pyramid, n_channels: int, dtype: type) -> None:
-    """Empty arrays. What is never written reads as NaN, or as label 0."""
+def create_levels(path: Path, pyramid: Pyramid, n_channels: int | None) -> None:
+    """The arrays of an image or, without channels, of labels. What is never written reads as NaN, or as label 0."""
+    times, z = pyramid.planes
+    leading = (times, n_channels, z) if n_channels else (times, z)
     codecs: dict[str, Any]
     if pyramid.version == "0.5":
         codecs = {
             "compressors": (ZstdCodec(level=ZSTD_LEVEL, checksum=True), Crc32cCodec()),
-            "dimension_names": tuple("tczyx"),
+            "dimension_names": tuple("tczyx" if n_channels else "tzyx"),
         }
     else:  # the checksum is inside each zstd frame; some readers refuse metadata that mention it
         codecs = {
@@ -36,16 +43,16 @@ def create_levels(path: Path, pyramid: Pyramid, n_channels: int, dtype: type) ->
             "chunk_key_encoding": {"name": "v2", "separator": "/"},
         }
     for level in range(len(pyramid.chunks)):
-        zarr.create_array(
-            path / str(level),
-            shape=(pyramid.planes[0], n_channels, pyramid.planes[1], *pyramid.size_at(level)),
-            chunks=(1, 1, 1, *pyramid.chunk_at(level)),
-            dtype=dtype,
-            fill_value=np.nan if np.dtype(dtype).kind == "f" else 0,
-            zarr_format=_ZARR_FORMATS[pyramid.version],
-            overwrite=True,
-            **codecs,
-        )
+        if not is_zarr(path / str(level)):  # its metadata stay once someone has added to them
+            zarr.create_array(
+                path / str(level),
+                shape=(*leading, *pyramid.size_at(level)),
+                chunks=(*[1] * len(leading), *pyramid.chunk_at(level)),
+                dtype=np.float32 if n_channels else np.uint8,
+                fill_value=np.nan if n_channels else 0,
+                zarr_format=_ZARR_FORMATS[pyramid.version],
+                **codecs,
+            )
 
 
 def describe_image(
@@ -53,14 +60,15 @@ def describe_image(
 ) -> None:
     """The metadata that makes the arrays at `path` an image. `labels` has the RGB colours of labels 1, 2 ..."""
     version = pyramid.version
-    _write_group(path / "labels", {"labels": list(labels)}, version)
+    added = [other.name for other in sorted((path / "labels").iterdir()) if other.name not in labels and is_zarr(other)]
+    _write_group(path / "labels", {"labels": [*labels, *added]}, version)
     for label, colors in labels.items():
         rgba = np.c_[np.round(255 * colors), np.full(len(colors), 255)].astype(int).tolist()
         described = {
             "colors": [{"label-value": value, "rgba": color} for value, color in enumerate(rgba, 1)],
             "source": {"image": "../../"},
         }
-        attributes = {"multiscales": [_multiscale(label, pyramid, "nearest")], "image-label": described}
+        attributes = {"multiscales": [_multiscale(label, pyramid, is_label=True)], "image-label": described}
         _write_group(path / "labels" / label, attributes, version)
     shown = [
         {
@@ -72,7 +80,7 @@ def describe_image(
         for index, channel in enumerate(channels)
     ]
     omero = {"id": 0, "name": name, "channels": shown}
-    _write_group(path, {"multiscales": [_multiscale(name, pyramid, "mean")], "omero": omero}, version)
+    _write_group(path, {"multiscales": [_multiscale(name, pyramid, is_label=False)], "omero": omero}, version)
 
 
 def describe_plate(path: Path, name: str, fields: Sequence[str], version: str) -> None:
@@ -99,27 +107,29 @@ def describe_plate(path: Path, name: str, fields: Sequence[str], version: str) -
     _write_group(path, {"plate": plate}, version)
 
 
-def _multiscale(name: str, pyramid: Pyramid, kind: str) -> dict[str, Any]:
+def _multiscale(name: str, pyramid: Pyramid, is_label: bool) -> dict[str, Any]:
     spacing = pyramid.spacing
-    axes = [
-        {"name": axis, "type": role} | ({"unit": unit} if step else {})
-        for axis, role, unit, step in (
-            ("t", "time", "second", spacing.time),
-            ("c", "channel", "", None),
-            ("z", "space", "micrometer", spacing.z),
-            ("y", "space", "micrometer", spacing.pixel),
-            ("x", "space", "micrometer", spacing.pixel),
-        )
-    ]
-    pixel = spacing.pixel or 1.0
+    axes = {
+        "t": ("time", "second", spacing.time),
+        "c": ("channel", "", None),
+        "z": ("space", "micrometer", spacing.z),
+        "y": ("space", "micrometer", spacing.pixel),
+        "x": ("space", "micrometer", spacing.pixel),
+    }
+    if is_label:
+        del axes["c"]
+    *leading, height, width = (step or 1.0 for _, _, step in axes.values())
     datasets = []
     for level in range(len(pyramid.chunks)):
-        centre = (2**level - 1) / 2  # of a coarse pixel, among the fine ones
-        scale = [spacing.time or 1.0, 1.0, spacing.z or 1.0, pixel * 2**level, pixel * 2**level]
-        shift = [0.0, 0.0, 0.0, *(pixel * (start + centre) for start in pyramid.origin)]
+        top, left = (start + (2**level - 1) / 2 for start in pyramid.origin)  # the centre of the first pixel
+        scale = [*leading, height * 2**level, width * 2**level]
+        shift = [*[0.0] * len(leading), height * top, width * left]
         transforms = [{"type": "scale", "scale": scale}, {"type": "translation", "translation": shift}]
         datasets.append({"path": str(level), "coordinateTransformations": transforms})
-    return {"name": name, "type": kind, "axes": axes, "datasets": datasets}
+    described = [
+        {"name": axis, "type": role} | ({"unit": unit} if step else {}) for axis, (role, unit, step) in axes.items()
+    ]
+    return {"name": name, "type": "nearest" if is_label else "mean", "axes": described, "datasets": datasets}
 
 
 def _write_group(path: Path, attributes: dict[str, Any], version: str) -> None:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tifffile
 
+from stokesbtd.atomic import write_whole
 from stokesbtd.preview import thin
 
 _CLASSIC_TIFF_BYTES = 2**32 - 2**25
@@ -60,7 +61,8 @@ def write_csv(path: Path, rows: Sequence[dict[str, Any]]) -> None:
 
 def write_json(path: Path, record: dict[str, Any]) -> None:
     """Strict JSON: arrays become lists, and NaN becomes null."""
-    path.write_text(json.dumps(_plain(record), indent=2, allow_nan=False) + "\n", encoding="utf-8")
+    with write_whole(path, durable=True) as file:
+        file.write(json.dumps(_plain(record), indent=2, allow_nan=False).encode() + b"\n")
 
 
 def display_range(channel: np.ndarray) -> tuple[float, float]:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from stokesbtd.atomic import sync, sync_tree
 from stokesbtd.errors import InputError
 
 RECORD = "run.json"  # lists the files of its run, and is the last to arrive
@@ -50,21 +51,24 @@ def check_folder(folder: Path, overwrite: bool, inputs: Iterable[Path] = ()) -> 
 
 @contextmanager
 def staged(folder: Path, overwrite: bool, inputs: Iterable[Path] = ()) -> Iterator[Path]:
-    """Gives a hidden folder to write to. Its files move to `folder` when the block ends without an error."""
+    """Gives a hidden folder to write to. Its files go to the disk, and then to `folder`, if the block ends well."""
     inputs = list(inputs)
     check_folder(folder, overwrite, inputs)
     with tempfile.TemporaryDirectory(prefix=".stokesbtd-", dir=_nearest_existing(folder)) as scratch:
         new, old = Path(scratch, "new"), Path(scratch, "old")
         new.mkdir()
         yield new
+        sync_tree(new)
         earlier = check_folder(folder, overwrite, inputs)  # again: another run may have finished meanwhile
         if folder.exists():
             old.mkdir()
             leaving = [(folder / name, old / name) for name in reversed(earlier)]
             _move_all(leaving + [(new / name, folder / name) for name in RESULTS if (new / name).exists()])
+            sync(folder)
         else:
             folder.parent.mkdir(parents=True, exist_ok=True)
             new.rename(folder)
+            sync(folder.parent)
 
 
 def _nearest_existing(path: Path) -> Path:

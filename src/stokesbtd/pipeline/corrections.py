@@ -8,10 +8,12 @@ from numpy.typing import ArrayLike
 
 from stokesbtd import limits
 from stokesbtd.errors import InputError
-from stokesbtd.measurement import Measurement, check_measurement, find_saturation
+from stokesbtd.measurement import Measurement, check_measurement, gather
 from stokesbtd.pipeline.settings import Settings
 from stokesbtd.recovery.mosaic import RawMosaic, check_mosaic
+from stokesbtd.saturation import find_saturation
 from stokesbtd.threads import parallel_map
+from stokesbtd.unacquired import check_acquired
 
 Source = Measurement | RawMosaic
 
@@ -21,7 +23,7 @@ _BAND_SAMPLES = 2**17
 def raw_frames(raw: ArrayLike, settings: Settings, what: str = "The input") -> np.ndarray:
     """The (M, H, W) frames that the instrument takes, with M = 1 for a mosaic. Masked arrays stay masked."""
     try:
-        frames = np.asanyarray(raw)
+        frames = gather(raw)
     except ValueError:
         raise InputError(f"{what} has frames of unequal sizes; pass M frames of one size, as (M, H, W).") from None
     if frames.dtype.kind not in "iuf" or frames.ndim not in (2, 3) or frames.size == 0:
@@ -71,6 +73,12 @@ def correct(frames: np.ndarray, settings: Settings) -> tuple[Source, float | Non
     return check_measurement(intensities, settings.matrix, valid, ceiling), level
 
 
+def check_frames(frames: np.ndarray, settings: Settings, names: Any = ()) -> None:
+    if not settings.camera and not settings.already_inverted:
+        names = names or [str(index) for index in range(len(frames))]
+        check_acquired(np.asarray(frames), settings.matrix, _valid_samples(frames, settings.mask), names)
+
+
 def _like_frames(image: Any, shape: tuple[int, ...], name: str) -> np.ndarray:
     array = np.asarray(image)
     fitting = [shape, shape[1:], (1, *shape[1:])] + ([()] if name == "dark" else [])
@@ -98,7 +106,7 @@ def _saturation_level(counts: np.ndarray, valid: np.ndarray | None, settings: Se
         return settings.saturation
     if settings.already_inverted:
         return None
-    return find_saturation(counts if valid is None else np.where(valid, counts, 0))
+    return find_saturation(counts if valid is None else np.where(valid, counts, 0), settings.matrix)
 
 
 def _linear(values: np.ndarray, stored: np.dtype, gamma: float) -> np.ndarray:

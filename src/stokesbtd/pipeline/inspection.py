@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from stokesbtd.io.dataset import Dataset
-from stokesbtd.measurement import find_saturation
 from stokesbtd.optics.cone import is_physical
 from stokesbtd.pipeline.blank import check_blank_size
 from stokesbtd.pipeline.plane import prepare
@@ -14,6 +13,7 @@ from stokesbtd.pipeline.settings import Settings
 from stokesbtd.preview import thin
 from stokesbtd.recovery.mosaic import RawMosaic
 from stokesbtd.recovery.pixelwise import invert
+from stokesbtd.saturation import find_saturation
 
 _WINDOW = 4096  # pixels a side that are read from the middle of a larger plane
 

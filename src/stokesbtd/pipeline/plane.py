@@ -14,7 +14,7 @@ from stokesbtd.measurement import Measurement
 from stokesbtd.optics.order import OrderCheck
 from stokesbtd.pipeline import blank
 from stokesbtd.pipeline.analysis import Analysis, Origin
-from stokesbtd.pipeline.corrections import Source, correct, raw_frames
+from stokesbtd.pipeline.corrections import Source, check_frames, correct, raw_frames
 from stokesbtd.pipeline.memory import check_memory
 from stokesbtd.pipeline.mistakes import examine_order
 from stokesbtd.pipeline.settings import FIT_OPTIONS, Blank, Settings, make_settings
@@ -59,6 +59,7 @@ def prepare(raw: ArrayLike, settings: Settings, names: Sequence[str] = ()) -> Pr
     frames = raw_frames(raw, settings)
     check_memory(frames.shape, frames.dtype, settings)
     blank.check_blank_size(settings, frames.shape)
+    check_frames(frames, settings, names)
     source, level = correct(frames, settings)
     order, objection = examine_order(source, settings, names)
     if objection and settings.check_order:
@@ -73,11 +74,11 @@ def survey_input(raw: ArrayLike, settings: Settings) -> tuple[Measurement, Noise
     return blank.divide_frames(prepared.measurement, prepared.noise, blank.with_measured_blank(settings).blank)
 
 
-def process(raw: ArrayLike, settings: Settings, progress: Show | None = None) -> Analysis:
+def process(raw: ArrayLike, settings: Settings, progress: Show | None = None, origin: Origin | None = None) -> Analysis:
     """Correct, decompose and recover."""
     show = progress or (lambda _: None)
     show("Checking the frames")
-    origin = Origin.of(raw, settings.dark, settings.blank, settings.mask)
+    origin = origin or Origin.of(raw, settings.dark, settings.blank, settings.mask)
     prepared = prepare(raw, settings, origin.channel_names)
     settings = blank.with_measured_blank(settings)
     measurement = prepared.measurement

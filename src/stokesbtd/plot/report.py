@@ -14,6 +14,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
 
+from stokesbtd.atomic import write_whole
 from stokesbtd.optics.birefringence import birefringence
 from stokesbtd.plot import images, states
 from stokesbtd.preview import thin
@@ -79,7 +80,8 @@ class _Page:
 
 def report(data: ReportData) -> Figure:
     """The Stokes image beside the pseudo-inverse, then the regions, the states, the convergence and each map."""
-    versions = {"Truth": data.truth and data.truth.stokes, data.method: data.stokes, "Pseudo-inverse": data.baseline}
+    versions = {"Truth": data.truth and data.truth.stokes, data.method: data.stokes}
+    versions.setdefault("Pseudo-inverse", data.baseline)  # unless that is the method
     shown = {name: thin(stokes) for name, stokes in versions.items() if stokes is not None}
     height, width = shown[data.method].shape[1:]
     aspect = float(np.clip(height / width, 0.45, 1.3))
@@ -124,7 +126,8 @@ def save_png(figure: Figure, path: str | Path) -> None:
         warnings.filterwarnings("ignore", "Glyph .* missing from font|Matplotlib currently does not support")
         canvas.draw()
     pixels = np.asarray(canvas.buffer_rgba())
-    Path(path).write_bytes(imagecodecs.png_encode(pixels, level=1, filter=imagecodecs.PNG.FILTER.UP))
+    with write_whole(Path(path), durable=True) as file:
+        file.write(imagecodecs.png_encode(pixels, level=1, filter=imagecodecs.PNG.FILTER.UP))
 
 
 def _compare(page: _Page, data: ReportData, shown: dict[str, np.ndarray]) -> None:

@@ -1,4 +1,4 @@
-"""The command line, with the scheduler and the worker processes that it starts."""
+"""The command line, with the worker processes that it starts."""
 
 import subprocess
 import sys
@@ -25,7 +25,7 @@ def start(source, output):
 
 def wait_for_a_tile(driver, output):
     log = output.with_name(output.name + ".unfinished") / "progress/tiles.jsonl"
-    while not log.exists():
+    while not log.exists() or b'["fit"' not in log.read_bytes():
         assert driver.poll() is None, driver.stderr.read()
         time.sleep(0.005)
 
@@ -35,17 +35,17 @@ def same_results(output, expected):
     return series.contents(output) | {"run.json": ""} == expected | {"run.json": ""}
 
 
-def test_a_killed_worker_is_replaced_and_all_listen_on_loopback(undisturbed, tmp_path):
+def test_a_killed_worker_is_replaced_and_no_port_is_opened(undisturbed, tmp_path):
     source, expected = undisturbed
     with start(source, tmp_path / "a.zarr") as driver:
         wait_for_a_tile(driver, tmp_path / "a.zarr")
         workers = driver.children()
         sockets = [socket for process in (driver, *workers) for socket in process.net_connections()]
-        workers[0].kill()
+        max(workers, key=lambda worker: worker.memory_info().rss).kill()
         messages = driver.communicate()[1].decode()
-    assert {socket.laddr.ip for socket in sockets if socket.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
+    assert not sockets
     assert driver.returncode == 0, messages
-    assert "distributed" not in messages
+    assert "Traceback" not in messages
     assert same_results(tmp_path / "a.zarr", expected)
 
 
@@ -62,3 +62,13 @@ def test_a_killed_driver_leaves_no_worker_and_its_command_resumes(undisturbed, t
     assert "Surveying" not in messages
     assert same_results(tmp_path / "a.zarr", expected)
     assert all(not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE for worker in workers)
+
+
+def test_a_script_needs_no_main_guard(undisturbed, tmp_path):
+    (tmp_path / "script.py").write_text(
+        "import stokesbtd as sb\nprint('started')\n"
+        f"sb.run_series({str(undisturbed[0])!r}, sb.instruments.qlipp(0.2, 5), 'a.zarr', times=0, segment=False,"
+        " method='pinv', report=False)"
+    )
+    done = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "started\n", "")

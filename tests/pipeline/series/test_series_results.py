@@ -145,7 +145,7 @@ def test_corrections_and_saturation_reach_each_tile_of_a_mosaic(run, tmp_path):
     store = run(files.tiff(tmp_path / "a.tif", raw), tmp_path / "a.zarr", camera, **options).path
     whole = sb.analyze(raw, camera, **options)
     np.testing.assert_allclose(stokes_in(store, size=3), whole.stokes, rtol=0.01, atol=2e-3)
-    np.testing.assert_array_equal(zarr.open_array(store / "labels/saturated/0", mode="r")[0, 0, 0], whole.saturated)
+    np.testing.assert_array_equal(zarr.open_array(store / "labels/saturated/0", mode="r")[0, 0], whole.saturated)
     assert series.record(store)["measurement"]["saturation_level"] == 4095
 
 
@@ -213,3 +213,39 @@ def test_a_true_mixture_gets_its_states(run, tmp_path):
     result = run(files.npy(tmp_path / "a.npy", scene.intensities), tmp_path / "a.zarr", scene.instrument, dark=0)
     assert series.record(result.path)["fit"]["scene"] == "mixture"
     assert sb.metrics.state_error(result.states, scene.states) < 0.05
+
+
+@pytest.mark.parametrize("size", [{"n_states": 3, "rank": 8}, {}])
+def test_the_papers_objective_gives_the_states_of_one_plane(size, run, tmp_path):
+    scene = sb.simulate.regions((64, 80), 3, dop=0.5)
+    settings = {"objective": "paper", "max_iter": 50, "dark": 0} | size
+    result = run(files.npy(tmp_path / "a.npy", scene.intensities), tmp_path / "a.zarr", scene.instrument, **settings)
+    plane = sb.analyze(scene.intensities, scene.instrument, method="cone", **settings).fit
+    np.testing.assert_allclose(result.states, plane.states, atol=1e-6)
+
+
+def test_labels_have_the_axes_of_one_channel(run, tmp_path):
+    planes = np.array([[series.measure(series.stripes((40, 110), 2, t + 2 * z)) for z in range(3)] for t in range(2)])
+    store = run(files.ome_zarr(tmp_path / "in.zarr", planes.swapaxes(1, 2)), tmp_path / "a.zarr").path
+    for name in ("regions", "saturated"):
+        [image], [labels] = (series.metadata(path)["multiscales"] for path in (store, store / "labels" / name))
+        assert labels["axes"] == [axis for axis in image["axes"] if axis["type"] != "channel"]
+        assert zarr.open_array(store / "labels" / name / "0", mode="r").shape == (2, 3, 40, 110)
+    found = sb.read(store / "labels/regions", time=1, z=2).intensities[0]
+    assert sb.metrics.label_accuracy(found, series.stripes((40, 110), 2, 5)) > 0.99
+
+
+@pytest.mark.parametrize("lost", [np.s_[1], np.s_[1, 3], np.s_[1, 0, 0, :32, 128:160]], ids=str)
+def test_what_was_never_acquired_is_not_darkness(lost, run, tmp_path):
+    data = np.array([series.measure(series.stripes((48, 200), 2), seed) for seed in range(3)])[:, :, None]
+    data[lost] = 0
+    with pytest.raises(sb.InputError, match=r"time 1, z 0 is unreadable: .*never acquired") as failure:
+        run(files.ome_zarr(tmp_path / "in.zarr", data), tmp_path / "a.zarr")
+    s0 = series.channels(failure.value.result.path)["s0"]
+    assert np.isnan(s0[1, 0, :32, 128:160]).all() and np.isfinite(s0[[0, 2]]).all()
+
+
+def test_a_cluster_can_be_given_as_an_object(client, run, tmp_path):
+    source, _ = series.time_series(tmp_path / "in", 2)
+    assert series.record(run(source, tmp_path / "a.zarr", scheduler=client.cluster).path)["complete"]
+    assert client.status == client.cluster.status.name == "running"

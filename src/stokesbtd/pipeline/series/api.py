@@ -49,7 +49,7 @@ def run_series(
 
     `source` is what `open_dataset` takes or returns. `instrument` and the other keywords are those of `analyze`, and
     those of `open_dataset` that pick channels, planes and a region. `workers` single-threaded processes are started
-    on this machine, by default one a core, unless `scheduler` is a Dask `Client` or the address of a cluster.
+    on this machine, by default one a core, unless `scheduler` is a Dask `Client`, a cluster or its address.
     A call that was interrupted resumes when it is repeated. If planes are unreadable, the rest is written and an
     `InputError` names them; its `result` is what would have been returned.
     """
@@ -85,12 +85,16 @@ def process_series(
     inputs: Iterable[Path] = (),
 ) -> SeriesResult:
     """`run_series` for settings that are already made. `inputs` are further files that must not be replaced."""
-    require_large("zarr", "distributed")
-    from stokesbtd.pipeline.series.cluster import open_engine
+    require_large("zarr", "loky", "distributed")
+    from stokesbtd.pipeline.series import store
     from stokesbtd.pipeline.series.destination import Destination
+    from stokesbtd.pipeline.series.engine import Engine
     from stokesbtd.pipeline.series.identity import identify
     from stokesbtd.pipeline.series.job import Job
-    from stokesbtd.pipeline.series.steps import run_steps
+    from stokesbtd.pipeline.series.overview import add_report
+    from stokesbtd.pipeline.series.plan import follow_plan, make_plan
+    from stokesbtd.pipeline.series.steps import process_tiles
+    from stokesbtd.pipeline.series.workers import open_workers
 
     if zarr_version not in _VERSIONS:
         raise InputError(f"zarr_version is {zarr_version!r}; choose '0.4' or '0.5'.")
@@ -99,20 +103,31 @@ def process_series(
     settings = _cropped_to_region(dataset, settings)
     _check_settings(dataset, settings, tiles)
     n_workers, n_threads = _share_cores(workers, scheduler, tiles, dataset.n_frames)
-    destination = Destination(output, overwrite, [*dataset.paths, *inputs])
-    identity = identify(dataset, settings, tiles, tile=tile, zarr_version=zarr_version)
+    show = progress or (lambda _: None)
+    sizes = dict(zip(store.image_names(dataset), (position.size for position in dataset.positions), strict=True))
+    arrays = store.array_paths(sizes, tiling, settings.segment)
+    destination = Destination(output, overwrite, [*dataset.paths, *inputs], arrays)
+    identity = identify(dataset, settings, tiles, show, tile=tile, zarr_version=zarr_version)
     record = destination.finished_record(identity)
     if record is None:
-        show = progress or (lambda _: None)
-        with destination.claim(identity) as journal:
-            with open_engine(scheduler, n_workers, journal.folder, show) as engine:
+        with destination.claim(identity) as (journal, resume):
+            with open_workers(scheduler, n_workers) as pool:
+                engine = Engine(pool, show)
                 job = Job.of(dataset, with_measured_blank(settings), tiling, destination.draft, zarr_version, n_threads)
                 from stokesbtd.pipeline.series.summary import Summary  # Matplotlib loads while the workers start
 
-                job = run_steps(engine, job, tiles, journal, identity)
+                plan = journal.plan if resume and journal.plan else make_plan(engine, job)
+                job = follow_plan(job, plan)
+                destination.start(journal, plan | identity, resume)  # only now that the settings have proved usable
+                store.create_arrays(job)
+                process_tiles(engine, job, tiles, journal, identity)
             show("Writing the tables and the report")
-            record = Summary(job, settings, tiles, journal).write(identity, report)
+            record = Summary(job, settings, tiles, journal).write(identity)
+            if report:
+                add_report(destination.draft, record)
         destination.publish(keep_journal=not record["complete"])
+    elif report:
+        add_report(destination.final, record)
     result = SeriesResult.of(destination.final, record)
     if result.unreadable:
         raise IncompleteError(result)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from stokesbtd.optics.order import OrderCheck
+from stokesbtd.pipeline.corrections import check_frames
 from stokesbtd.pipeline.plane import prepare
 from stokesbtd.pipeline.series.job import Job
 from stokesbtd.pipeline.series.tasks import has_signal, valid_samples
@@ -22,6 +23,7 @@ Patch = dict[str, np.ndarray]  # the same pixels of the frames ("raw") and of th
 
 def cut_patches(job: Job, tile: Tile) -> list[Patch]:
     raw, settings = job.load(tile)
+    check_frames(raw, settings, job.dataset.channel_names)  # such a tile must not spoil the collage
     images = {"raw": raw} | {name: getattr(settings, name) for name in job.images if name != "blank"}
     sides = (side for position in job.dataset.positions for side in position.size)
     side = max(min(_PATCH, *sides) // 2 * 2, 1)

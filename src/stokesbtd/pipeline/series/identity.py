@@ -1,30 +1,48 @@
-"""What must be the same for a run to continue another: its settings, and the files behind each tile."""
+"""What must be the same for a run to continue another: its settings, and the pixels of each tile."""
 
 import hashlib
 import json
-from contextlib import suppress
+import time
+from collections.abc import Callable
 from dataclasses import fields
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from stokesbtd import __version__
+from stokesbtd.errors import InputError
 from stokesbtd.io.dataset import Dataset
 from stokesbtd.pipeline.series.tiles import Tile
 from stokesbtd.pipeline.settings import Settings
+from stokesbtd.threads import parallel_map
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_UNREADABLE, _EMPTY = "unreadable", "empty"
+_BATCH = 16  # tiles between looks at the clock
+_QUIET_SECONDS = 1
 
 
-def identify(dataset: Dataset, settings: Settings, tiles: list[Tile], **options: Any) -> dict[str, Any]:
+def identify(
+    dataset: Dataset, settings: Settings, tiles: list[Tile], show: Callable[[str], None], **options: Any
+) -> dict[str, Any]:
     """Digests by the name that a refusal would use, and one stamp a tile."""
     picked = [(one.name, one.frames, one.rows, one.columns, one.container.spacing) for one in dataset.positions]
     parts = {"version": (__version__, FORMAT_VERSION), "selection": (picked, dataset.channel_names), **options}
     parts |= {field.name: getattr(settings, field.name) for field in fields(settings)}
-    return {
-        "recipe": {name: digest(value) for name, value in parts.items()},
-        "stamps": [_stamp(dataset, tile) for tile in tiles],
-    }
+    stamps: list[str] = []
+    start = time.monotonic()
+    for first in range(0, len(tiles), _BATCH):
+        stamps += parallel_map(partial(_stamp, dataset), tiles[first : first + _BATCH])
+        if time.monotonic() - start > _QUIET_SECONDS:
+            show(f"Reading: {len(stamps)} of {len(tiles)} tiles")
+    return {"recipe": {name: digest(value) for name, value in parts.items()}, "stamps": stamps}
+
+
+def never_acquired(tiles: list[Tile], identity: dict[str, Any]) -> set[int]:
+    """The numbers of the tiles whose whole plane is empty. An empty part of a plane is the canvas of a slide."""
+    acquired = {tile.plane for tile, stamp in zip(tiles, identity["stamps"], strict=True) if stamp != _EMPTY}
+    return {tile.number for tile in tiles if tile.plane not in acquired}
 
 
 def digest(value: Any) -> str:
@@ -41,18 +59,20 @@ def _plain(value: Any) -> Any:
 
 
 def _stamp(dataset: Dataset, tile: Tile) -> str:
-    """Names, sizes and times of modification, as reading everything again would cost too much."""
-    seen = []
-    for path in dataset.files(tile.plane, tile.rows.window, tile.columns.window):
-        with suppress(OSError):
-            status = path.stat()
-            seen.append((path.name, status.st_size, status.st_mtime_ns))
-    return digest(seen)
+    """From the content: names, sizes and times can all be the same for another sample."""
+    try:
+        frames = dataset.read(tile.plane, tile.rows.window, tile.columns.window)
+    except InputError:
+        return _UNREADABLE
+    is_empty = not frames.any() or (frames.dtype.kind == "f" and np.isnan(frames).all())
+    return _EMPTY if is_empty else digest(frames)
 
 
 def difference(earlier: dict[str, Any], now: dict[str, Any], repairable: set[int]) -> str:
     """What has changed, in words, or nothing. The files of `repairable` tiles, which were never used, may change."""
     if changed := [name for name, value in now["recipe"].items() if earlier["recipe"].get(name) != value]:
         return f"other settings ({', '.join(changed)})"
-    pairs = enumerate(zip(earlier["stamps"], now["stamps"], strict=True))
-    return "input files that have changed since" if any(a != b and n not in repairable for n, (a, b) in pairs) else ""
+    for number, (before, after) in enumerate(zip(earlier["stamps"], now["stamps"], strict=True)):
+        if before not in (after, _UNREADABLE) and number not in repairable:
+            return "other input, or input files that have changed since"
+    return ""

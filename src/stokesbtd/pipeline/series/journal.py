@@ -1,61 +1,79 @@
-"""The record of finished work. Zarr cannot tell a chunk that was never written from an empty one, so this does."""
+"""The record of finished work, with a checksum of every file that it wrote.
+
+Nothing is forced to the disk while tiles are processed. After a power cut any file may be short, zeroed or absent,
+this one too, so a run that resumes trusts only what it can verify.
+"""
 
 import json
-import shutil
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from stokesbtd.atomic import write_whole
-from stokesbtd.io.container import read_json, reading
+from stokesbtd.threads import parallel_map
 
 JOURNAL = "progress"  # a folder inside the store, removed when every tile is done
 
+Checksums = dict[str, int]  # CRC-32 by the path in the store
+
 
 class Journal:
-    """The plan of a run, and a line for each tile that has passed a step. Only the driver writes to it."""
+    """The plan of a run on the first line, then a line for each tile that has passed a step."""
 
-    def __init__(self, store: Path, resume: bool = True) -> None:
-        self.folder = store / JOURNAL
+    def __init__(self, store: Path) -> None:
+        self.store, self.folder = store, store / JOURNAL
         self.log = self.folder / "tiles.jsonl"
-        self.plan: dict[str, Any] | None = None
         self.steps: dict[str, dict[int, Any]] = {"fit": {}, "blend": {}, "unreadable": {}}
-        self.intact = 0  # bytes of the log, without a last line that a kill or a full disk cut short
-        if resume and (self.folder / "plan.json").is_file():
-            self.plan = read_json(self.folder / "plan.json")
-        if self.plan and self.log.is_file():
-            with reading(self.log), self.log.open("rb") as lines:
-                for line in lines:
-                    if line.endswith(b"\n"):
-                        step, number, result = json.loads(line)
-                        self.steps[step][number] = result
-                        self.intact += len(line)
+        self.plan: dict[str, Any] | None = None
+        for line in self._lines():
+            if isinstance(line, dict):
+                self.plan = line
+            elif self.plan is not None:
+                step, number, result, _ = line
+                self.steps[step][number] = result
 
-    def clear(self) -> None:
-        """Remove an earlier run. Its plan goes first, so that a kill cannot leave a plan without its tiles."""
-        for path in (self.folder / "plan.json", self.log, *self.folder.glob("*.npz")):
-            path.unlink(missing_ok=True)
-        for path in set(self.folder.parent.iterdir()) - {self.folder}:
-            if path.is_dir():
-                shutil.rmtree(path)
-            else:
-                path.unlink()
+    def start(self, plan: dict[str, Any], resume: bool) -> set[str]:
+        """Begin a new log, with the earlier lines whose files are intact if `resume`. Returns those files."""
+        earlier = self._lines() if resume else ()
+        self.steps = {step: {} for step in self.steps}
+        self.plan = json.loads(json.dumps(plan))
+        verified: set[str] = set()
+        with write_whole(self.log, durable=True) as log:
+            log.write(_encoded(plan))
+            for line in earlier:
+                if isinstance(line, list) and all(parallel_map(self._is_intact, line[3].items())):
+                    step, number, result, files = line
+                    self.steps[step][number] = result
+                    verified.update(files)
+                    log.write(_encoded(line))
+        return verified
 
-    def save_plan(self, plan: dict[str, Any]) -> None:
-        text = json.dumps(plan)
-        with write_whole(self.folder / "plan.json") as file:
-            file.write(text.encode())
-        self.plan = json.loads(text)
-
-    def record(self, step: str, number: int, result: Any) -> None:
-        line = json.dumps([step, number, result]).encode() + b"\n"
-        with self.log.open("ab") as file:
-            file.truncate(self.intact)
-            file.write(line)
-        self.intact += len(line)
-        self.steps[step][number] = json.loads(line)[2]  # as a resumed run would see it
+    def record(self, step: str, number: int, result: Any, files: Checksums | None = None) -> None:
+        with self.log.open("ab") as log:
+            log.write(_encoded([step, number, result, files or {}]))
+        self.steps[step][number] = json.loads(json.dumps(result))  # as a resumed run would see it
 
     @property
     def failures(self) -> dict[int, str]:
-        return {
-            number: why for number, why in sorted(self.steps["unreadable"].items()) if number not in self.steps["fit"]
-        }
+        causes = sorted(self.steps["unreadable"].items())
+        return {number: cause for number, cause in causes if number not in self.steps["fit"]}
+
+    def _lines(self) -> Iterator[Any]:
+        """Without those that were cut short or zeroed."""
+        with suppress(FileNotFoundError, NotADirectoryError), self.log.open("rb") as log:
+            for line in log:
+                with suppress(ValueError):
+                    yield json.loads(line.decode())
+
+    def _is_intact(self, file: tuple[str, int]) -> bool:
+        name, checksum = file
+        try:
+            return zlib.crc32((self.store / name).read_bytes()) == checksum
+        except OSError:
+            return False
+
+
+def _encoded(line: Any) -> bytes:
+    return json.dumps(line).encode() + b"\n"

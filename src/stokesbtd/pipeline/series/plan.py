@@ -10,10 +10,10 @@ from stokesbtd.btd import options
 from stokesbtd.btd.selection import choose_states
 from stokesbtd.btd.survey import Survey, merge_surveys
 from stokesbtd.errors import InputError
-from stokesbtd.pipeline.series.cluster import Engine
 from stokesbtd.pipeline.series.collage import Findings, Patch, cut_patches, examine_patches, examine_tile
+from stokesbtd.pipeline.series.engine import Engine
 from stokesbtd.pipeline.series.job import Job, Unreadable
-from stokesbtd.pipeline.series.tasks import find_mixture, survey_tile
+from stokesbtd.pipeline.series.tasks import find_mixture, fit_states, survey_tile
 from stokesbtd.pipeline.series.tiles import Tile
 from stokesbtd.pipeline.settings import Settings
 from stokesbtd.recovery.noise import Noise
@@ -36,14 +36,21 @@ def make_plan(engine: Engine, job: Job) -> dict[str, Any]:
     }
     if not settings.segment and plan["saturation"] != "auto":
         return plan
-    survey, brightest, level = _survey(engine, follow_plan(job, plan), tiles)
+    survey, richest, level = _survey(engine, follow_plan(job, plan), tiles)
     if plan["saturation"] == "auto":
         plan["saturation"] = level
     if survey is None:
         return plan
+    if settings.objective == "paper":
+        if given is None:
+            [(_, states)] = engine.map(fit_states, follow_plan(job, plan), [richest])
+            if isinstance(states, Unreadable):
+                raise InputError(states.cause)
+            plan["states"] = states.tolist()
+        return plan
     palette, mixed = choose_states(survey, count, settings.seed), None
     if settings.scene == "mixture" or (settings.scene == "auto" and not palette.distinct):
-        [(_, mixed)] = engine.map(find_mixture, follow_plan(job, plan), [brightest])
+        [(_, mixed)] = engine.map(find_mixture, follow_plan(job, plan), [richest])
     is_mixture = isinstance(mixed, np.ndarray)
     plan["scene"] = "mixture" if is_mixture else "regions" if settings.scene == "auto" else settings.scene
     plan["states"] = plan["states"] or np.asarray(mixed if is_mixture else palette.states).tolist()
@@ -92,9 +99,9 @@ def _sample(engine: Engine, job: Job, tiles: list[Tile]) -> list[Patch]:
 
 
 def _survey(engine: Engine, job: Job, tiles: list[Tile]) -> tuple[Survey | None, Tile, float | None]:
-    """The survey of all tiles, the tile with the most light, and the saturation level."""
+    """The survey of all tiles, the tile that tells most about the states, and the saturation level."""
     failure = f"Every sample of {job.dataset.name} is dark or saturated; check those levels."
-    merged, brightest, highest = None, (-np.inf, tiles[0]), (-np.inf, False)
+    merged, richest, highest = None, (-np.inf, tiles[0]), (-np.inf, False)
     for tile, look in _in_order(engine.run("Surveying", survey_tile, job, tiles)):
         if isinstance(look, Unreadable):
             failure = look.cause
@@ -102,10 +109,11 @@ def _survey(engine: Engine, job: Job, tiles: list[Tile]) -> tuple[Survey | None,
         highest = max(highest, (look.top, look.clips))  # a tile's own top value means nothing if another is higher
         if look.survey is not None:
             merged = look.survey if merged is None else merge_surveys([merged, look.survey])
-            brightest = max(brightest, (look.survey.light.sum(), tile))
+            worth = look.survey.scatter() if job.settings.objective == "paper" else look.survey.light.sum()
+            richest = max(richest, (worth, tile))
     if merged is None and job.settings.segment:
         raise InputError(failure)
-    return merged, brightest[1], highest[0] if highest[1] else None
+    return merged, richest[1], highest[0] if highest[1] else None
 
 
 def _in_order(results: Iterator[tuple[Tile, Any]]) -> Iterator[tuple[Tile, Any]]:

@@ -1,10 +1,10 @@
 """The layout of the output: one image a position, whose channels are the Stokes image, its quantities and the maps."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import count
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from stokesbtd.io.dataset import Dataset
 from stokesbtd.io.ome_zarr_chunks import Pyramid
 from stokesbtd.pipeline.analysis import stokes_images
 from stokesbtd.pipeline.series.job import Job
-from stokesbtd.pipeline.series.tiles import Tile
+from stokesbtd.pipeline.series.tiles import Tiling
 from stokesbtd.pipeline.settings import Settings
 
 REGIONS, SATURATED = "regions", "saturated"
@@ -43,8 +43,28 @@ def quantity_names(settings: Settings) -> list[str]:
     return [name for image in images.values() for name in image.channel_names]
 
 
-def label_names(settings: Settings) -> list[str]:
-    return [REGIONS] * settings.segment + [SATURATED]
+def label_names(segment: bool) -> list[str]:
+    return [REGIONS] * segment + [SATURATED]
+
+
+def array_paths(sizes: dict[str, tuple[int, int]], tiling: Tiling, segment: bool) -> list[str]:
+    """Every array of a store whose images have these paths and sizes."""
+    parts = ["", *(f"labels/{name}" for name in label_names(segment))]
+    return [
+        PurePosixPath(image, part, str(level)).as_posix()
+        for image, size in sizes.items()
+        for part in parts
+        for level in range(len(tiling.chunks(size)))
+    ]
+
+
+def recorded_arrays(record: dict[str, Any]) -> list[str]:
+    """`array_paths` of a finished store, from its run.json."""
+    sizes = {
+        position["image"]: (len(range(*position["rows"])), len(range(*position["columns"])))
+        for position in record["input"]["positions"]
+    }
+    return array_paths(sizes, Tiling(record["settings"]["tile"]), record["settings"]["segment"])
 
 
 def pyramid(job: Job, index: int) -> Pyramid:
@@ -67,48 +87,6 @@ def create_arrays(job: Job) -> None:
 
     n_channels = len(quantity_names(job.settings)) + n_states(job.settings)
     for index, name in enumerate(image_names(job.dataset)):
-        create_levels(job.store / name, pyramid(job, index), n_channels, np.float32)
-        for label in label_names(job.settings):
-            create_levels(job.store / name / "labels" / label, pyramid(job, index), 1, np.uint8)
-
-
-def write_stokes(job: Job, tile: Tile, stokes: np.ndarray) -> None:
-    """Each level derives its own quantities, as an angle can only be averaged by way of the Stokes vector."""
-
-    def quantities(image: np.ndarray) -> list[np.ndarray]:
-        return [channel for named in stokes_images(image, job.settings).values() for channel in named.data]
-
-    _write(job, tile, "", 0, map(quantities, _halves(stokes)))
-
-
-def write_maps(job: Job, tile: Tile, maps: np.ndarray) -> None:
-    _write(job, tile, "", len(quantity_names(job.settings)), _halves(maps.astype(np.float32, copy=False)))
-
-
-def write_labels(job: Job, tile: Tile, name: str, labels: np.ndarray) -> None:
-    _write(job, tile, f"labels/{name}", 0, ([labels[:: 2**level, :: 2**level]] for level in count()))
-
-
-def _write(job: Job, tile: Tile, part: str, first_channel: int, levels: Iterable[Iterable[np.ndarray]]) -> None:
-    layout, path = pyramid(job, tile.plane.position), image_path(job, tile.plane.position) / part
-    for level, channels in zip(range(len(layout.chunks)), levels, strict=False):
-        job.check_wanted()
-        corner = tile.rows.start >> level, tile.columns.start >> level
-        for channel, image in enumerate(channels, first_channel):
-            layout.write(path, level, (tile.plane.time, channel, tile.plane.z), corner, image)
-
-
-def _halves(image: np.ndarray) -> Iterator[np.ndarray]:
-    while True:
-        yield image
-        image = _halve(image)
-
-
-def _halve(image: np.ndarray) -> np.ndarray:
-    """The mean of each 2 x 2 block. A last row or column without a partner stands alone."""
-    if image.shape[1] % 2 or image.shape[2] % 2:
-        image = np.pad(image, [(0, 0), (0, image.shape[1] % 2), (0, image.shape[2] % 2)], "edge")
-    rows = image[:, ::2] + image[:, 1::2]
-    half = rows[:, :, ::2] + rows[:, :, 1::2]
-    half *= 0.25
-    return half
+        create_levels(job.store / name, pyramid(job, index), n_channels)
+        for label in label_names(job.settings.segment):
+            create_levels(job.store / name / "labels" / label, pyramid(job, index), None)

@@ -5,10 +5,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import zarr
 
 from stokesbtd import __version__
-from stokesbtd.atomic import DRAFTS
+from stokesbtd.atomic import DRAFT_SUFFIX
 from stokesbtd.io.container import read_json
 from stokesbtd.io.dataset import Plane
 from stokesbtd.io.ome_zarr_metadata import Channel, describe_image, describe_plate
@@ -17,18 +16,15 @@ from stokesbtd.io.results_folder import RECORD
 from stokesbtd.optics.order import OrderCheck
 from stokesbtd.palette import LABEL_COLORS
 from stokesbtd.pipeline import record
-from stokesbtd.pipeline.output import METHOD_NAMES
 from stokesbtd.pipeline.series import store
 from stokesbtd.pipeline.series.identity import FORMAT_VERSION, digest
 from stokesbtd.pipeline.series.job import Job
 from stokesbtd.pipeline.series.journal import Journal
+from stokesbtd.pipeline.series.overview import read_overview
 from stokesbtd.pipeline.series.tiles import Tile
 from stokesbtd.pipeline.settings import Settings
 from stokesbtd.pipeline.table import state_rows
-from stokesbtd.plot.report import ReportData, report, save_png
 from stokesbtd.recovery.noise import Noise
-
-_PREVIEW = 768  # the report draws the first level that is at most this large
 
 
 class Summary:
@@ -46,19 +42,16 @@ class Summary:
             self.sums[tiles[number].plane] += fit.get("sums", 0)
         self.shown = self._richest_plane()
 
-    def write(self, identity: dict[str, Any], with_report: bool) -> dict[str, Any]:
+    def write(self, identity: dict[str, Any]) -> dict[str, Any]:
         """Returns the content of run.json."""
         folder, settings = self.job.store, self.job.settings
-        for draft in folder.rglob(DRAFTS):
+        for draft in folder.rglob("[0-9a-f]" * 32 + DRAFT_SUFFIX):
             draft.unlink(missing_ok=True)
         table = self._rows(sum(self.sums.values()), self.job.dataset.pixel_size) if settings.segment else []  # type: ignore[arg-type]
         if table:
             write_csv(folder / "states.csv", table)
             write_csv(folder / "regions.csv", list(self._plane_rows()))
-        level, channels = self._preview()
-        if with_report:
-            self._draw(level, channels)
-        self._describe_images(channels)
+        self._describe_images(read_overview(self.job.store, self._shown())[0])
         write_json(folder / RECORD, self._record(identity, table))
         return read_json(folder / RECORD)
 
@@ -81,35 +74,15 @@ class Summary:
             return planes[len(planes) // 2]
         return max(planes, key=lambda plane: np.log1p(self.sums[plane][:, 0]).sum())
 
-    def _preview(self) -> tuple[int, np.ndarray]:
-        pyramid = store.pyramid(self.job, self.shown.position)
-        levels = range(len(pyramid.chunks))
-        level = next((level for level in levels if max(pyramid.size_at(level)) <= _PREVIEW), levels[-1])
-        return level, self._read("", level)
-
-    def _read(self, part: str, level: int) -> np.ndarray:
-        array = zarr.open_array(store.image_path(self.job, self.shown.position) / part / str(level), mode="r")
-        return np.asarray(array[self.shown.time, :, self.shown.z])
-
-    def _draw(self, level: int, channels: np.ndarray) -> None:
-        dataset, settings = self.job.dataset, self.job.settings
-        of_fit: dict[str, Any] = {}
-        if settings.segment:
-            of_fit = {"states": np.array(settings.states), "maps": channels[-len(settings.states) :]}
-            of_fit["labels"] = self._read(f"labels/{store.REGIONS}", level)[0]
-        pixel_size = dataset.positions[self.shown.position].container.spacing.pixel
-        data = ReportData(
-            channels[: settings.matrix.shape[1]],
-            birefringence=settings.circular_light,
-            wavelength=settings.wavelength,
-            pixel_size=pixel_size and pixel_size * 2**level,
-            title=f"{self.name}: {dataset.plane_name(self.shown)}" if dataset.n_planes > 1 else self.name,
-            notes=self._notes(),
-            method=METHOD_NAMES[settings.method],
-            areas=np.array([sums[:, 0] for sums in self.sums.values()]) if len(self.sums) > 1 and of_fit else None,
-            **of_fit,
-        )
-        save_png(report(data), self.job.store / "report.png")
+    def _shown(self) -> dict[str, Any]:
+        dataset, plane = self.job.dataset, self.shown
+        return {
+            "title": f"{self.name}: {dataset.plane_name(plane)}" if dataset.n_planes > 1 else self.name,
+            "image": store.image_names(dataset)[plane.position],
+            "time": plane.time,
+            "z": plane.z,
+            "pixel_size_um": dataset.positions[plane.position].container.spacing.pixel,
+        }
 
     def _describe_images(self, preview: np.ndarray) -> None:
         job = self.job
@@ -119,7 +92,7 @@ class Summary:
         for label, (color, image) in enumerate(zip(colors, preview[len(names) :], strict=True), 1):
             channels.append(Channel(f"state {label}", 0.0, display_range(image)[1], color))
         palettes = {store.REGIONS: colors, store.SATURATED: np.tile([1, 0, 0], (min(job.dataset.n_frames, 255), 1))}
-        labels = {name: palettes[name] for name in store.label_names(job.settings)}
+        labels = {name: palettes[name] for name in store.label_names(job.settings.segment)}
         title = self.name + " (incomplete)" * bool(self.unreadable)
         images = store.image_names(job.dataset)
         for index, (image, position) in enumerate(zip(images, job.dataset.positions, strict=True)):
@@ -189,6 +162,7 @@ class Summary:
             "conventions": record.CONVENTIONS,
             "measurement": {
                 "condition_number": np.linalg.cond(settings.matrix),
+                "n_stokes": settings.matrix.shape[1],
                 "noise": self.plan["noise"],
                 "saturation_level": settings.saturation,
                 "saturated_pixels": self._saturated_pixels(),
@@ -207,4 +181,5 @@ class Summary:
                 "table": table,
             },
             "notes": self._notes(),
+            "shown": self._shown(),
         }

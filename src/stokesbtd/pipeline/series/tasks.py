@@ -1,24 +1,24 @@
 """What a worker does with one tile. Every task gives the same bytes each time, so it is safe to repeat."""
 
+import io
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from stokesbtd.atomic import write_whole
 from stokesbtd.btd.factors import blocks_of
 from stokesbtd.btd.survey import Survey, survey
 from stokesbtd.io.container import overlap
-from stokesbtd.measurement import find_saturation
 from stokesbtd.optics.matrix import mix
-from stokesbtd.pipeline.analysis import region_sums
+from stokesbtd.pipeline.analysis import Origin, region_sums
 from stokesbtd.pipeline.plane import process, survey_input
 from stokesbtd.pipeline.series import store
 from stokesbtd.pipeline.series.job import Job
-from stokesbtd.pipeline.series.journal import JOURNAL
+from stokesbtd.pipeline.series.journal import JOURNAL, Checksums
 from stokesbtd.pipeline.series.tiles import Tile
+from stokesbtd.pipeline.series.writer import TileWriter
 from stokesbtd.pipeline.settings import Settings
+from stokesbtd.saturation import find_saturation
 
 _MIXTURE_SIDE = 512
 
@@ -50,7 +50,7 @@ def has_signal(samples: np.ndarray, settings: Settings, level: float | None) -> 
 def survey_tile(job: Job, tile: Tile) -> Look:
     raw, settings = job.load(tile)
     samples = valid_samples(raw, settings)
-    level = find_saturation(samples) if settings.saturation == "auto" else settings.saturation
+    level = find_saturation(samples, settings.matrix) if settings.saturation == "auto" else settings.saturation
     is_wanted = settings.segment and has_signal(samples, settings, level) and _is_lit(settings)
     return Look(float(samples.max()), level is not None, survey(*survey_input(raw, settings)) if is_wanted else None)
 
@@ -66,74 +66,85 @@ def find_mixture(job: Job, tile: Tile) -> np.ndarray | None:
     return fit.states if fit is not None and fit.scene == "mixture" else None
 
 
-def fit_tile(job: Job, tile: Tile) -> dict[str, Any]:
+def fit_states(job: Job, tile: Tile) -> np.ndarray | None:
+    """The states that minimize the paper's cost on one tile."""
+    raw, settings = job.load(tile)
+    fit = process(raw, replace(settings, method="pinv")).fit
+    return None if fit is None else fit.states
+
+
+def fit_tile(job: Job, tile: Tile) -> tuple[dict[str, Any], Checksums]:
     """Analyse a tile with its margin, and write the results inside the margin. Returns what the tables need."""
     raw, settings = job.load(tile)
+    write = TileWriter(job, tile)
     core = ..., tile.rows.core_in_window, tile.columns.core_in_window
     samples = valid_samples(raw, settings)
     if not has_signal(samples, settings, settings.saturation) or not _is_lit(settings):  # type: ignore[arg-type]
-        return _write_empty(job, tile, samples[core])
+        return _write_empty(write, samples[core]), write.checksums
     del samples
-    analysis = process(raw, settings)
+    analysis = process(raw, settings, origin=Origin(channel_names=job.dataset.channel_names))
     stokes, saturated, fit = analysis.stokes[core], analysis.saturated[core], analysis.fit
     if tile.is_whole_plane or settings.method != "model":
-        store.write_stokes(job, tile, stokes)
-    store.write_labels(job, tile, store.SATURATED, saturated)
+        write.stokes(stokes)
+    write.labels(store.SATURATED, saturated)
     result: dict[str, Any] = {"saturated": int(np.count_nonzero(saturated))}
     if fit is None:
-        return result
-    store.write_labels(job, tile, store.REGIONS, fit.labels[core])
+        return result, write.checksums
+    write.labels(store.REGIONS, fit.labels[core])
     if tile.is_whole_plane:
-        store.write_maps(job, tile, fit.maps)
+        write.maps(fit.maps)
     else:
-        job.check_wanted()
-        with write_whole(_factors_path(job, tile)) as file:
-            np.savez(file, a=fit.factors.a, b=fit.factors.b, ranks=fit.ranks)
-    return result | {
+        factors = io.BytesIO()
+        np.savez(factors, a=fit.factors.a, b=fit.factors.b, ranks=fit.ranks)
+        write.file(_factors_name(tile), factors.getvalue())
+    result |= {
         "sums": region_sums(stokes, fit.labels[core], len(fit.states)).tolist(),
         "ranks": list(map(int, fit.ranks)),
         "residual": float(fit.residual),
         "converged": bool(fit.converged),
     }
+    return result, write.checksums
 
 
-def blend_tile(job: Job, tile: Tile) -> None:
+def blend_tile(job: Job, tile: Tile) -> Checksums:
     """Write a tile's maps, faded into those of its neighbours, since two low-rank fits never quite meet."""
     size = tile.rows.stop - tile.rows.start, tile.columns.stop - tile.columns.start
     maps, total = np.zeros((store.n_states(job.settings), *size), np.float32), np.zeros(size, np.float32)
     for other in job.tiling.around(tile):
-        if not _factors_path(job, other).is_file():  # empty or unreadable
+        if not (job.store / _factors_name(other)).is_file():  # empty or unreadable
             continue
         rows, to_rows = overlap(other.rows.window, tile.rows.core)
         columns, to_columns = overlap(other.columns.window, tile.columns.core)
         down, across = other.rows.weights()[rows], other.columns.weights()[columns]
-        with np.load(_factors_path(job, other)) as factors:
+        with np.load(job.store / _factors_name(other)) as factors:
             a, b = factors["a"][:, rows] * down, factors["b"][:, columns] * across
             for one, block in zip(maps, blocks_of(tuple(factors["ranks"].tolist())), strict=True):
                 one[to_rows, to_columns] += a[block].T @ b[block]
         total[to_rows, to_columns] += np.outer(down, across)
     maps /= total
-    store.write_maps(job, tile, maps)
+    write = TileWriter(job, tile)
+    write.maps(maps)
     if job.settings.method == "model":
-        store.write_stokes(job, tile, mix(np.asarray(job.settings.states, np.float32).T, maps))
+        write.stokes(mix(np.asarray(job.settings.states, np.float32).T, maps))
+    return write.checksums
 
 
 def _is_lit(settings: Settings) -> bool:
     return settings.blank is None or bool(settings.blank.stokes[0].any())
 
 
-def _write_empty(job: Job, tile: Tile, samples: np.ndarray) -> dict[str, Any]:
+def _write_empty(write: TileWriter, samples: np.ndarray) -> dict[str, Any]:
     """No light is a Stokes vector of 0, while a tile that is saturated all over stays NaN."""
-    settings = job.settings
+    settings = write.job.settings
     saturated = np.sum(samples >= (settings.saturation or np.inf), axis=0).clip(0, 255).astype(np.uint8)
     if saturated.any():
-        store.write_labels(job, tile, store.SATURATED, saturated)
+        write.labels(store.SATURATED, saturated)
     else:
-        store.write_stokes(job, tile, np.zeros((settings.matrix.shape[1], *saturated.shape), np.float32))
+        write.stokes(np.zeros((settings.matrix.shape[1], *saturated.shape), np.float32))
         if settings.segment:
-            store.write_maps(job, tile, np.zeros((store.n_states(settings), *saturated.shape), np.float32))
+            write.maps(np.zeros((store.n_states(settings), *saturated.shape), np.float32))
     return {"saturated": int(np.count_nonzero(saturated))}
 
 
-def _factors_path(job: Job, tile: Tile) -> Path:
-    return job.store / JOURNAL / f"factors{tile.number}.npz"
+def _factors_name(tile: Tile) -> str:
+    return f"{JOURNAL}/factors{tile.number}.npz"
