@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tracemalloc
 import zlib
+from functools import partial
 
 import file_samples as files
 import numpy as np
@@ -16,6 +17,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import stokesbtd as sb
+
+pytestmark = pytest.mark.lowest
 
 WORDS, BYTES = files.pixels(4, 37, 45), files.pixels(4, 37, 45, dtype=np.uint8)
 LAST = np.moveaxis(WORDS, 0, -1)
@@ -60,6 +63,15 @@ CONTAINERS = {
     "micro-manager stack": lambda d: files.micromanager_stack(d / "m", WORDS[None, None, None], files.STATES),
     "micro-manager 1.4": lambda d: files.micromanager_folder(d / "m", WORDS[None, None, None], files.STATES, "1.4"),
     "micro-manager 2.0": lambda d: files.micromanager_folder(d / "m", WORDS[None, None, None], files.STATES, "2.0"),
+    "micro-manager, never closed": lambda d: files.micromanager_stack(
+        d / "m", WORDS[None, None, None], files.STATES, closed=False
+    ),
+    "ndtiff": lambda d: files.ndtiff(d / "n", [({"channel": n}, f) for n, f in zip(files.STATES, WORDS, strict=True)]),
+    "white is zero": lambda d: files.tiff(d / "a.tif", ~WORDS, photometric="miniswhite"),
+    "ome, white is zero": lambda d: files.ome_tiff(d / "a.ome.tif", ~WORDS, "CYX", photometric="miniswhite"),
+    "8-bit files, white is zero": folder_of(
+        partial(files.tiff, photometric="miniswhite", compression="lzw"), ".tif", ~BYTES
+    ),
     "npy": lambda d: files.npy(d / "a.npy", WORDS),
     "npy, frames last": lambda d: files.npy(d / "a.npy", LAST.copy()),
     "npy, Fortran order": lambda d: files.npy(d / "a.npy", np.asfortranarray(WORDS)),
@@ -133,17 +145,35 @@ def test_damage_is_found_with_logging_turned_off(kind, tmp_path):
         logging.disable(logging.NOTSET)
 
 
-def test_a_missing_zarr_chunk_is_an_error_but_empty_canvas_is_not(tmp_path):
+@pytest.mark.parametrize("options", [{"version": "0.4"}, {"shards": (1, 4, 1, 64, 64)}])
+def test_an_absent_zarr_chunk_is_the_fill_value(options, tmp_path):
     data = files.pixels(2, 4, 1, 70, 70)
-    data[0, ..., 64:, 64:] = 0
-    data[1] = 0
-    store = files.ome_zarr(tmp_path / "a.zarr", data)
-    np.testing.assert_array_equal(sb.read(store, time=0), data[0, :, 0])
-    with pytest.raises(sb.InputError, match=r"chunk .* is missing"):
-        sb.read(store, time=1)
-    (store / "0/c/0/2/0/0/1").unlink()
-    with pytest.raises(sb.InputError, match=r"0/2/0/0/1 is missing"):
-        sb.read(store, time=0)
+    data[0, 3] = data[0, 1, :, 64:] = data[1] = 0
+    store = files.ome_zarr(tmp_path / "a.zarr", data, **options)
+    for time in range(2):
+        np.testing.assert_array_equal(sb.read(store, time=time), data[time, :, 0])
+
+
+@pytest.mark.parametrize("fault", [(2, struct.pack("<H", 99)), (8, struct.pack("<I", 2**31))], ids=["type", "offset"])
+def test_an_invalid_private_tag_is_not_damage(fault, tmp_path):
+    path = files.tiff(tmp_path / "a.tif", WORDS, extratags=[(65000, "s", 0, "a vendor's note", False)])
+    with tifffile.TiffFile(path) as tiff:
+        entries = [page.tags[65000].offset for page in tiff.pages]
+    with path.open("r+b") as file:
+        for entry in entries:
+            file.seek(entry + fault[0])
+            file.write(fault[1])
+    code = "import sys, stokesbtd as sb; print(sb.read(sys.argv[1]).intensities.sum())"
+    done = subprocess.run([sys.executable, "-c", code, path], capture_output=True, text=True)  # without pytest's log
+    assert (done.stdout.strip(), done.stderr) == (str(WORDS.sum()), "")
+
+
+@pytest.mark.parametrize("compression", [None, "lzw"])
+@pytest.mark.parametrize("kind", ["imagej channels", "imagej slices", "shaped", "ome"])
+def test_pages_that_keep_the_description_of_their_stack(kind, compression, tmp_path):
+    description = tifffile.tiffcomment(CONTAINERS[kind](tmp_path))
+    write = partial(files.tiff, description=description, metadata=None, compression=compression)
+    np.testing.assert_array_equal(sb.read(folder_of(write, ".tif", WORDS)(tmp_path)), WORDS)
 
 
 def huge_png(path):
@@ -221,23 +251,6 @@ def test_colour_is_not_taken_for_grey(tmp_path):
     for source, n_frames in ((paths, 4), (paths, None), (paths[0], 1)):
         with pytest.raises(sb.InputError, match="colour image"):
             sb.read(source, n_frames=n_frames)
-
-
-@pytest.mark.parametrize(
-    ("write", "size"),
-    [
-        (lambda p: files.ome_tiff(p, WORDS, "CYX"), 0.325),
-        (lambda p: files.tiff(p, WORDS, imagej=True, resolution=(4, 4), metadata={"unit": "micron"}), 0.25),
-        (lambda p: files.tiff(p, WORDS, imagej=True, resolution=(4, 4), metadata={"unit": "\\u00B5m"}), 0.25),
-        (lambda p: files.tiff(p, WORDS, resolution=(2e4, 2e4), resolutionunit="centimeter"), 0.5),
-        (lambda p: files.tiff(p, WORDS, resolution=(72, 72), resolutionunit="inch"), None),
-        (lambda p: files.tiff(p, WORDS, imagej=True), None),
-        (lambda p: files.ome_zarr(p, WORDS[None, :, None]), 0.325),
-        (lambda p: files.micromanager_stack(p, WORDS[None, None, None], files.STATES), 0.325),
-    ],
-)
-def test_pixel_size(write, size, tmp_path):
-    assert sb.read(write(tmp_path / "a.tif")).pixel_size == size
 
 
 def test_reading_a_tiff_imports_neither_zarr_nor_dask(tmp_path):

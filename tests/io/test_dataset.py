@@ -5,6 +5,8 @@ import tifffile
 
 import stokesbtd as sb
 
+pytestmark = pytest.mark.lowest
+
 DATA = files.pixels(2, 3, 2, 4, 18, 22)  # position, time, z, channel, y, x
 
 
@@ -25,7 +27,19 @@ def fields():
     return {"B/2/0": DATA[0].swapaxes(1, 2), "C/10/0": DATA[1].swapaxes(1, 2)}
 
 
+def ndtiff(folder):
+    images = [
+        ({"position": f"Pos{p}", "time": t, "z": -z, "channel": files.STATES[c]}, DATA[p, t, 1 - z, c])
+        for t, p, c, z in np.ndindex(3, 2, 4, 2)
+    ]
+    return files.ndtiff(folder, images, each=20)
+
+
 SERIES = {
+    "ndtiff": lambda d: ndtiff(d / "n"),
+    "one file of an ndtiff": lambda d: ndtiff(d / "n") / "acq_NDTiffStack_1.tif",
+    "ndtiff pyramid": lambda d: ndtiff(d / "Full resolution").parent,
+    "stack without a prefix": lambda d: files.micromanager_stack(d, DATA, files.STATES, prefix="", closed=False),
     "ome-tiff": lambda d: ome_positions(d / "a.ome.tif"),
     "hyperstacks": hyperstacks,
     "micro-manager 1.4": lambda d: files.micromanager_folder(d, DATA, files.STATES, "1.4"),
@@ -51,6 +65,54 @@ def test_every_plane_is_found_and_none_is_taken_for_the_whole(kind, tmp_path):
         sb.read(source)
     picked = sb.read(source, position=1, time=2, z=0, region=np.s_[3:, 4:9])
     np.testing.assert_array_equal(picked, DATA[1, 2, 0, :, 3:, 4:9])
+
+
+def test_ndtiff_names_and_an_acquisition_that_was_stopped(tmp_path):
+    index = ndtiff(tmp_path / "n") / "NDTiff.index"
+    whole = index.read_bytes()
+    index.write_bytes(whole[: whole.rindex(b'{"position') - 4] + bytes(999))
+    stack = sb.read(index.parent, position="Pos0", time=2, z=0)
+    np.testing.assert_array_equal(stack, DATA[0, 2, 0])
+    assert list(stack.channel_names) == files.STATES
+    with pytest.raises(sb.InputError, match="not stored"):
+        sb.read(index.parent, position="Pos1", time=2, z=0)
+    index.write_bytes(whole[:-9])
+    with pytest.raises(sb.InputError, match="index is truncated"):
+        sb.open_dataset(index.parent)
+
+
+def test_ndtiff_with_an_axis_of_the_users_own(tmp_path):
+    images = [({"angle": 45 * c, "row": p, "channel": 0}, DATA[p, 0, 0, c]) for p in (1, 0) for c in (2, 0, 3, 1)]
+    stack = sb.read(files.ndtiff(tmp_path / "n", images), position="row1")
+    np.testing.assert_array_equal(stack, DATA[1, 0, 0])
+    assert stack.channel_names == ("angle0", "angle45", "angle90", "angle135")
+
+
+def test_times_and_z_of_a_single_channel(tmp_path):
+    images = [({"time": t, "z": z}, DATA[0, t, z, 0]) for t, z in np.ndindex(3, 2)]
+    np.testing.assert_array_equal(sb.read(files.ndtiff(tmp_path / "n", images), time=2, z=1), DATA[0, 2, 1, :1])
+
+
+def test_waveorders_background_folder(tmp_path):
+    files.plate(tmp_path / "bg_0/background.zarr", {"0/0/0": DATA[0, :1, :1].swapaxes(1, 2)})
+    files.ome_zarr(tmp_path / "bg_0/reconstruction.zarr", DATA[1].swapaxes(1, 2))
+    files.png(tmp_path / "bg_0/preview.png", DATA[1, 0, 0, 0])
+    np.testing.assert_array_equal(sb.read(tmp_path / "bg_0"), DATA[0, 0, 0])
+    folder = (tmp_path / "bg_0").rename(tmp_path / "monday")
+    np.testing.assert_array_equal(sb.read(folder), DATA[1, 0, 0, :1])  # a sample, with its blank beside it
+    (folder / "preview.png").unlink()
+    np.testing.assert_array_equal(sb.read(folder), DATA[0, 0, 0])
+    files.ome_zarr(folder / "sample.zarr", DATA[1].swapaxes(1, 2))
+    with pytest.raises(sb.InputError, match=r"background\.zarr, sample\.zarr; name the one"):
+        sb.read(folder)
+
+
+def test_the_axes_that_are_advised_for_a_folder_work(tmp_path):
+    data = files.pixels(2, 4, 30, 4)
+    files.one_file_a_frame(tmp_path, data, ["t0.npy", "t1.npy"], files.npy)
+    with pytest.raises(sb.InputError, match="--axes TCYX or --axes TYXC"):
+        sb.open_dataset(tmp_path, n_frames=4)
+    np.testing.assert_array_equal(everything(sb.open_dataset(tmp_path, axes="TYXC")), np.moveaxis(data, -1, 1))
 
 
 def test_positions_by_name(tmp_path):

@@ -50,6 +50,21 @@ def test_a_typed_order_that_contradicts_the_names_needs_channels(tmp_path):
     np.testing.assert_array_equal(sb.read(sorted(paths, key=str)), FRAMES)
 
 
+@pytest.mark.parametrize("patterns", [["*.tif"], ["pol_[0-9]*"], ["pol_?.tif", "pol_??.tif", "pol_135.tif"]])
+def test_patterns_that_no_shell_expanded(patterns, tmp_path):
+    folder = tmp_path / "run [1]"
+    files.one_file_a_frame(folder, FRAMES, ANGLES)
+    (folder / "._pol_0.tif").write_bytes(b"resource fork")
+    np.testing.assert_array_equal(sb.read([folder / pattern for pattern in patterns]), FRAMES)
+
+
+def test_a_name_wins_over_a_pattern(tmp_path):
+    files.tiff(tmp_path / "a1.tif", FRAMES[::-1])
+    np.testing.assert_array_equal(sb.read(files.tiff(tmp_path / "a[1].tif", FRAMES)), FRAMES)
+    with pytest.raises(sb.InputError, match=r"No file matches .*\*\.png"):
+        sb.read(tmp_path / "*.png")
+
+
 def test_names_without_numbers_are_taken_as_typed_and_never_from_a_folder(tmp_path):
     paths = files.one_file_a_frame(tmp_path, FRAMES, ["H.tif", "D.tif", "V.tif", "A.tif"])
     np.testing.assert_array_equal(sb.read(paths), FRAMES)
@@ -88,7 +103,7 @@ def test_states_are_picked_from_among_other_channels(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"n_frames": 5}, "4 frames .* instrument has 5"),
+        ({"n_frames": 5}, "4 frames .* instrument has 5.* add the frames"),
         ({"channels": ["State0", "DAPI"]}, "No single channel matches DAPI; choose from State0"),
         ({"channels": [0, 1, 1]}, "twice"),
         ({"channels": []}, "empty"),
@@ -100,7 +115,7 @@ def test_wrong_choices_name_both_sides(options, message, tmp_path):
 
 
 def test_a_missing_state_is_not_closed_up():
-    with pytest.raises(sb.InputError, match="skip a number"):
+    with pytest.raises(sb.InputError, match=r"skip a number.* matrix file"):
         choose_frames(["State0", "State1", "State3", "State4"], None, None, None)
 
 

@@ -68,6 +68,7 @@ def test_other_layouts(text, tmp_path):
         ("1,0,0,nan\n1,1,0,nan\n1,0,1,nan\n", "Line 1 .* 'nan'"),
         ("s0,s1,s2\n0,5,0,5,0\n0,5,0,0,5\n0,5,-0,5,0\n", "semicolons"),
         ("0,0.5,0.5,0\n45,0.5,0,0.5\n90,0.5,-0.5,0\n135,0.5,0,-0.5\n", "header"),
+        ("s0,s1,s2,s3\n0,0.5,0.5,0\n45,0.5,0,0.5\n90,0.5,-0.5,0\n135,0.5,0,-0.5\n", "looks like angles"),
         ("1 1 1 1 1 1\n1 -1 0 0 0 0\n0 0 1 -1 0 0\n0 0 0 0 1 -1\n", r"\(4, 6\).*one row a frame"),
         ("1,0,0\n" * 200000, "above the limit"),
     ],
@@ -108,8 +109,20 @@ def test_calibration_dialects(content, family, tmp_path):
     found = read_calibration(path)
     assert (found.family, found.n_frames, found.swing, found.wavelength, found.dark) == (family, 4, 0.1, 532, 101.5)
     np.testing.assert_array_equal(sb.read_instrument(path), getattr(sb.instruments, family)(swing=0.1, n_frames=4))
-    with pytest.raises(sb.InputError, match="calibrates 4 frames but the input has 5"):
+    with pytest.raises(sb.InputError, match="calibrates 4 frames but the input has 5") as refusal:
         found.matrix(5)
+    assert "--channels" not in str(refusal.value)  # four of those five are not the four of this scheme
+    assert found.notes == ()
+
+
+@pytest.mark.parametrize(
+    ("mirror", "reference", "options"),
+    [("Yes", 0, "--flip"), ("No", "-30", "--offset 150"), (True, 30, "--flip --offset 150"), ("No", 0, None)],
+)
+def test_orientation_settings_are_named_with_their_options(mirror, reference, options, tmp_path):
+    summary = POLACQUISITION | {"~ Mirror": mirror, "~ Azimuth Reference (degrees)": reference}
+    notes = read_calibration(calibration(tmp_path, {"Summary": summary})).notes
+    assert [f"give {options};" in note for note in notes] == ([True] if options else [])
 
 
 def test_null_values(tmp_path):

@@ -67,7 +67,7 @@ def _channel_last_if_so(container: Container, n_frames: int | None) -> Container
     else:  # a TIFF's pages are its frames, unless that would make them a few pixels wide
         is_last, is_first = 1 < last <= _FEW < min(leading[-1], rows), False
     if is_last and is_first:
-        outer = "TZ"[: len(leading) - 1]
+        outer = "TZ"[: len(container.shape) - 3]
         raise InputError(
             f"{array.path} has the shape {array.shape}, which could be {n_frames or leading[-1]} frames first or "
             f"{last} frames last; say which with --axes {outer}CYX or --axes {outer}YXC."
@@ -111,12 +111,15 @@ def _frame_axis(container: Container, letters: str, grid: list[int], n_frames: i
         return letters.index("C")
     if not letters or n_frames == 1 or (letters == "T" and n_frames is None):
         return None
+    if letters == "TZ" and "C" in container.axes and n_frames is None:
+        return None  # the file states that it has one channel
     if len(letters) == 1:
         if n_frames and grid[0] > n_frames and grid[0] % n_frames == 0 and not any(container.channel_names):
             raise InputError(
                 f"{container.path} has {grid[0]} frames but the instrument has {n_frames}; if they are "
                 f"{grid[0] // n_frames} measurements, give --axes TCYX (one after another) or CTYX (frame by frame), "
-                "and otherwise pick frames with --channels."
+                "and otherwise give the instrument that took them all, or list with --channels the frames that "
+                "its rows describe."
             )
         return 0
     unstated = [
@@ -149,7 +152,7 @@ def _as_stated(container: Container, axes: str, n_frames: int | None) -> tuple[C
         if is_split and n_frames is None:
             raise InputError(
                 f"{container.path} does not say how many of its {grid[0]} frames make a measurement; "
-                "list those of one with --channels, as in 0,1,2,3."
+                "list all those of the first with --channels: 0,1,2,3 if it has four, 0,1,2,3,4 if five."
             )
         if is_split and n_frames and grid[0] % n_frames == 0:
             return container, letters, [n_frames if axis == "C" else grid[0] // n_frames for axis in letters]

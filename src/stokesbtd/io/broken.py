@@ -44,5 +44,4 @@ def open_each(paths: dict[Path, str], open_one: Callable[[Path], list[Container]
 
 
 def _broken(path: Path, position: str, like: Container, cause: str) -> Broken:
-    layout = {name: getattr(like, name) for name in ("axes", "shape", "dtype", "channel_names", "spacing")}
-    return Broken(path=path, position=position, like=like, cause=cause, **layout)
+    return Broken(path=path, position=position, like=like, cause=cause, axes=like.axes, shape=like.shape, **like.stated)

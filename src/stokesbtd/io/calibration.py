@@ -32,13 +32,16 @@ class Calibration:
     n_frames: int | None
     wavelength: float | None  # nm
     dark: float | None
+    notes: tuple[str, ...] = ()  # sentences on settings of the file that are not applied
 
     def matrix(self, n_frames: int | None = None) -> np.ndarray:
         """The instrument, for an acquisition of `n_frames` frames."""
         if n_frames is not None and self.n_frames not in (n_frames, None):
+            # The four states of one scheme are not among the five of the other, so picking cannot mend that.
+            aside = ", or, if some frames are not polarization states, list the states with --channels"
             raise InputError(
                 f"{self.path} calibrates {self.n_frames} frames but the input has {n_frames}; "
-                "use the calibration of this acquisition, or pick the frames with --channels."
+                f"use the calibration of this acquisition{aside if n_frames > 5 else ''}."
             )
         count = n_frames or self.n_frames
         if count is None:
@@ -75,6 +78,23 @@ def read_calibration(path: str | os.PathLike) -> Calibration:
         int(scheme[1]) if scheme else None,
         _number(path, fields, ("wavelength (nm)",)) or None,
         _number(path, fields, _DARK),
+        _orientation_notes(path, fields),
+    )
+
+
+def _orientation_notes(path: Path, fields: dict[str, Any]) -> tuple[str, ...]:
+    """PolAcquisition adds its azimuth reference to every angle, and then mirrors the sum."""
+    is_mirrored = str(fields.get("mirror", "")).strip().lower() in ("yes", "true", "on", "1")
+    reference = _number(path, fields, ("azimuth reference (degrees)",), is_signed=True)
+    options = {"Mirror": "--flip"} if is_mirrored else {}
+    if reference:
+        offset = (-reference if is_mirrored else reference) % 180
+        options[f"an Azimuth Reference of {reference:g} degrees"] = f"--offset {offset:g}"
+    if not options:
+        return ()
+    return (
+        f"{path.name} sets {' and '.join(options)}, which is not applied unless you give "
+        f"{' '.join(options.values())}; check the angles on a target whose axis you know.",
     )
 
 
@@ -82,7 +102,7 @@ def _folded(section: dict[str, Any]) -> dict[str, Any]:
     return {key.strip().lower(): value for key, value in section.items()}
 
 
-def _number(path: Path, fields: dict[str, Any], keys: tuple[str, ...]) -> float | None:
+def _number(path: Path, fields: dict[str, Any], keys: tuple[str, ...], is_signed: bool = False) -> float | None:
     key = next((key for key in keys if fields.get(key, "") != ""), None)
     if key is None:
         return None
@@ -90,6 +110,7 @@ def _number(path: Path, fields: dict[str, Any], keys: tuple[str, ...]) -> float 
         value = float(str(fields[key]))
     except ValueError:
         value = math.nan
-    if not 0 <= value < math.inf:
-        raise InputError(f"{path} gives the {key} as {fields[key]!r}; write a number that is not negative, as in 0.1.")
+    if not math.isfinite(value) or (value < 0 and not is_signed):
+        wanted = "a number" if is_signed else "a number that is not negative"
+        raise InputError(f"{path} gives the {key} as {fields[key]!r}; write {wanted}, as in 0.1.")
     return value

@@ -6,12 +6,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from stokesbtd import limits
 from stokesbtd.errors import InputError
+
+Gamma = float | Literal["srgb"] | None  # the encoding to undo; None for linear values
 
 _MICROMETRES = {
     **dict.fromkeys(("um", "µm", "μm", "\\u00b5m", "micron", "microns", "micrometer"), 1.0),
@@ -32,9 +34,10 @@ _SECONDS = {
 class Spacing:
     """Steps between samples, in micrometres and seconds; None where the file does not say."""
 
-    pixel: float | None = None
+    pixel: float | None = None  # the width of a pixel
     z: float | None = None
     time: float | None = None
+    pixel_height: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +55,8 @@ class Container:
     channel_names: tuple[str, ...] = ()
     spacing: Spacing = Spacing()
     position: str = ""
+    gamma: Gamma = None  # as declared; the pixels are read as stored
+    lossy: str = ""  # the name of a compression that altered the values
 
     def __post_init__(self) -> None:
         if self.dtype.kind not in "biuf":
@@ -75,6 +80,11 @@ class Container:
     @property
     def sources(self) -> Iterable[Path]:
         return [self.path]
+
+    @property
+    def stated(self) -> dict[str, Any]:
+        """What the file says about its frames, as keywords for a container that is made from this one."""
+        return {name: getattr(self, name) for name in ("dtype", "channel_names", "spacing", "gamma", "lossy")}
 
     def index(self, number: int, rows: slice, columns: slice) -> tuple[int | slice, ...]:
         """Where a region of one frame lies in the stored array."""
@@ -112,6 +122,13 @@ def overlap(first: slice, second: slice) -> tuple[slice, slice]:
 
 def damaged(path: Path, detail: object) -> InputError:
     return InputError(f"{path} is truncated or damaged ({detail}); copy or export it again.")
+
+
+def not_stored(path: Path) -> InputError:
+    return InputError(
+        f"{path} declares a frame that is not stored; "
+        "restore the file that is missing or damaged, or pick the planes that were acquired."
+    )
 
 
 @contextmanager

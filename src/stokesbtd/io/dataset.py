@@ -12,7 +12,8 @@ from stokesbtd import limits
 from stokesbtd.errors import InputError
 from stokesbtd.io.axes import frame_table
 from stokesbtd.io.broken import Broken
-from stokesbtd.io.container import Container, Spacing
+from stokesbtd.io.container import Container, Gamma, Spacing
+from stokesbtd.io.encoding import disagreement
 from stokesbtd.io.order import Channels, choose_frames, listing, series_hint
 from stokesbtd.io.sources import Source, open_source
 
@@ -75,6 +76,16 @@ class Dataset:
     @property
     def pixel_size(self) -> float | None:
         return self.spacing.pixel
+
+    @property
+    def gamma(self) -> Gamma:
+        """The encoding that the files declare. `read` does not undo it."""
+        return self.positions[0].container.gamma
+
+    @property
+    def lossy(self) -> str:
+        """The name of a compression that altered the values of any position; empty if none did."""
+        return max(position.container.lossy for position in self.positions)
 
     @property
     def paths(self) -> set[Path]:
@@ -152,11 +163,7 @@ def open_dataset(
         how = "in the order stored" if channels is None and stored[0] == "frame 0" else how
         used = tuple(stored[channel] for channel in picked)
         if n_frames is not None and len(used) != n_frames:
-            raise InputError(
-                f"{container.path} gives {len(used)} frame{'s' * (len(used) > 1)} ({listing(used)}) but the instrument "
-                f"has {n_frames}; check the instrument, or pick the frames with --channels"
-                f"{series_hint(len(used), n_frames)}."
-            )
+            raise _wrong_count(container, used, n_frames)
         kept_times, kept_z = _pick("time", times, table.shape[0]), _pick("z", z, table.shape[1])
         rows, columns = _pick_region(region, container.size, is_mosaic=n_frames == 1)
         frames = table[np.ix_(kept_times, kept_z, picked)]
@@ -168,8 +175,20 @@ def open_dataset(
                 f"Position {names[index]} has {len(used)} frames of {container.dtype.name} but {found[0].name} has "
                 f"{len(summary[0])} of {found[0].container.dtype.name}; pick positions that are alike with --positions."
             )
+        elif container.gamma != found[0].container.gamma:
+            raise disagreement(f"Position {names[index]}", container.gamma, found[0].name, found[0].container.gamma)
     name = str(source) if isinstance(source, str | Path) else str(opened.positions[0].path)
     return Dataset(name, tuple(found), *summary)
+
+
+def _wrong_count(container: Container, used: Sequence[str], n_frames: int) -> InputError:
+    remedy = "add the frames that are missing"
+    if len(used) > n_frames:
+        remedy = "list with --channels the frames that its rows describe" + series_hint(len(used), n_frames)
+    return InputError(
+        f"{container.path} gives {len(used)} frame{'s' * (len(used) > 1)} ({listing(used)}) but the instrument "
+        f"has {n_frames}; give the instrument that took them, or {remedy}."
+    )
 
 
 def _channel_names(container: Container, count: int) -> tuple[str, ...]:

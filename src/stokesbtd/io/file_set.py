@@ -11,6 +11,7 @@ import numpy as np
 
 from stokesbtd.errors import InputError
 from stokesbtd.io.container import Container
+from stokesbtd.io.encoding import disagreement
 from stokesbtd.io.samples import as_grey
 from stokesbtd.threads import parallel_map
 
@@ -22,11 +23,8 @@ class FileSet(Container):
 
     @classmethod
     def of(cls, template: Container, members: dict[int, Path], axes: str, grid: tuple[int, ...], **known: Any) -> Self:
-        known = {"spacing": template.spacing, "channel_names": template.channel_names, **known}
-        shape = grid + template.shape
-        return cls(
-            axes=axes + template.axes, shape=shape, dtype=template.dtype, template=template, members=members, **known
-        )
+        layout: dict[str, Any] = {"axes": axes + template.axes, "shape": grid + template.shape}
+        return cls(template=template, members=members, **template.stated | layout | known)
 
     @property
     def sources(self) -> Iterable[Path]:
@@ -77,6 +75,13 @@ class FileSet(Container):
             raise InputError(
                 f"{path} has the channels {found.channel_names} but {template.path} has {template.channel_names}; "
                 "give files with the same channels."
+            )
+        if found.gamma != template.gamma:
+            raise disagreement(path, found.gamma, template.path, template.gamma)
+        if found.lossy and not template.lossy:
+            raise InputError(
+                f"{path} has lossy {found.lossy} compression, unlike {template.path}; "
+                "export it again from the raw frame."
             )
         return found
 

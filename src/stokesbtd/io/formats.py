@@ -9,6 +9,7 @@ import numpy as np
 from stokesbtd.errors import InputError
 from stokesbtd.io.bitmaps import open_bmp, open_png
 from stokesbtd.io.container import Container, read_start
+from stokesbtd.io.encoding import disagreement
 from stokesbtd.io.raw import open_npy
 from stokesbtd.io.tiff import open_tiff
 
@@ -23,8 +24,13 @@ def open_file(path: Path) -> list[Container]:
     for magic, opener in ((b"\x89PNG", open_png), (b"BM", open_bmp), (b"\x93NUMPY", open_npy)):
         if start.startswith(magic):
             return [opener(path)]
-    kind = "is a JPEG, whose compression alters intensities" if start.startswith(b"\xff\xd8") else "is not an image"
-    raise InputError(f"{path} {kind if start else 'is empty'}; give a TIFF, PNG, BMP or .npy file, or an OME-Zarr.")
+    if start.startswith(b"\xff\xd8"):
+        raise InputError(
+            f"{path} is a JPEG, whose compression alters intensities in a way that converting it does not undo; "
+            "export the camera's raw frames as TIFF or PNG."
+        )
+    kind = "is not an image" if start else "is empty"
+    raise InputError(f"{path} {kind}; give a TIFF, PNG, BMP or .npy file, or an OME-Zarr.")
 
 
 def open_image(path: Path) -> Container:
@@ -56,7 +62,9 @@ def _join_pages(parts: list[Container]) -> list[Container]:
                 f"{first.path} holds pages of {first.shape} {first.dtype.name} and of {part.shape} {part.dtype.name}; "
                 "save frames of one size and type."
             )
+        if part.gamma != first.gamma:
+            raise disagreement(f"One page of {first.path}", first.gamma, "another", part.gamma)
+    stated = first.stated
+    stated.update(channel_names=(), lossy=max(part.lossy for part in parts))
     axes, shape = "Q" + first.axes, (len(parts), *first.shape)
-    return [
-        _Joined(path=first.path, axes=axes, shape=shape, dtype=first.dtype, spacing=first.spacing, parts=tuple(parts))
-    ]
+    return [_Joined(path=first.path, axes=axes, shape=shape, parts=tuple(parts), **stated)]

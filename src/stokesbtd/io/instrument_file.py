@@ -22,6 +22,7 @@ _COLUMN = re.compile(r"s[ _]?([0-3])\b.*|([iquv])", re.IGNORECASE)
 _COMMENT = re.compile(r"^\s*[#%](?![,;\t]|[A-Z/0]+[!?]|N/A).*|\s[#%]\s.*")  # but not a spreadsheet's #REF!
 _NUMBERED_HEADERS = (["0", "1", "2"], ["0", "1", "2", "3"])  # as pandas writes; no analyser has such a row
 _SUMMARY = re.compile(r"(total|sum|mean|average):?", re.IGNORECASE)
+_LAYOUT = "give the matrix that turns Stokes vectors into frames: one row a frame, with columns s0, s1, s2[, s3]"
 _LONGEST_LINE = 4096
 _TYPOGRAPHY = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{NO-BREAK SPACE}[]₀₁₂₃", "--   0123")
 
@@ -57,9 +58,7 @@ def read_instrument(path: str | os.PathLike, n_frames: int | None = None) -> np.
     else:
         matrix = _parse(path, read_text(path, limits.MAX_TEXT_BYTES))
     if matrix.ndim != 2 or matrix.shape[1] not in (3, 4):
-        raise InputError(
-            f"{path} holds a matrix of shape {matrix.shape}; give one row a frame, with columns s0, s1, s2[, s3]."
-        )
+        raise InputError(f"{path} holds a matrix of shape {matrix.shape}; {_LAYOUT}.")
     return matrix
 
 
@@ -72,7 +71,7 @@ def _parse(path: Path, text: str) -> np.ndarray:
     if full and [full[0].cells[place] for place in full[0].numeric] in _NUMBERED_HEADERS:
         rows.remove(full.pop(0))
     if not full:
-        raise InputError(f"{path} holds no rows of numbers; give one row a frame, with columns s0, s1, s2[, s3].")
+        raise InputError(f"{path} holds no rows of numbers; {_LAYOUT}.")
     columns = _by_header(path, header, full) if header else _by_content(path, full)
     # Titles and footnotes have no place in the columns; a row that is only partly filled is a mistake.
     table = [row for row in rows if min(columns) in row.numeric or len(set(columns) & set(row.numeric)) > 1]
@@ -81,8 +80,8 @@ def _parse(path: Path, text: str) -> np.ndarray:
         raise InputError(f"{path} has numbers with points and numbers with commas; use one decimal mark throughout.")
     matrix = np.char.replace(cells, ",", ".").astype(float)
     is_rising = len(matrix) > 2 and (np.diff(matrix[:, 0]) > 0).all()
-    if header is None and is_rising and matrix[-1, 0] - matrix[0, 0] > 10 * np.abs(matrix[:, 1:]).max():
-        raise InputError(f"The first column of {path} looks like angles; add a header that names s0, s1, s2[, s3].")
+    if is_rising and matrix[-1, 0] - matrix[0, 0] > 10 * np.abs(matrix[:, 1:]).max():
+        raise InputError(f"The first column of {path} looks like angles; add a header, as in angle, s0, s1, s2.")
     return matrix
 
 
@@ -131,9 +130,7 @@ def _by_header(path: Path, header: _Row, rows: list[_Row]) -> list[int]:
 def _by_content(path: Path, rows: list[_Row]) -> list[int]:
     """The columns of numbers, without one that only counts the rows."""
     if _named_columns([row.cells[0] for row in rows]):
-        raise InputError(
-            f"The rows of {path} are named like Stokes parameters; give one row a frame, under a header s0, s1, s2."
-        )
+        raise InputError(f"The rows of {path} are named like Stokes parameters; {_LAYOUT}.")
     columns = Counter(tuple(row.numeric) for row in rows).most_common(1)[0][0]
     for row in rows:
         if not set(row.numeric) <= set(columns):

@@ -14,6 +14,7 @@ from stokesbtd.errors import InputError
 from stokesbtd.io.container import Container, Spacing, check_extent, micrometres, read_text, reading, seconds
 from stokesbtd.io.file_set import FileSet
 from stokesbtd.io.tiff_pages import ABSENT, TiffPages, open_file
+from stokesbtd.io.tiff_tags import micromanager_pixel_size
 
 _FRAME_NAMES = (
     re.compile(r"img_channel(?P<C>\d+)_position(?P<P>\d+)_time(?P<T>\d+)_z(?P<Z>\d+)\.tiff?"),  # version 2.0
@@ -23,16 +24,16 @@ _COUNTS = {"T": "Frames", "Z": "Slices", "C": "Channels"}
 
 
 def open_stack(path: Path) -> list[Container]:
-    """Every position of the acquisition that an `_MMStack` file belongs to, through the index maps of its files.
+    """Every position of the acquisition that an `MMStack` file belongs to, through the index maps of its files.
 
     Frames in a file that is missing or damaged are errors when they are read. A file on its own is its own positions.
     """
-    prefix, mark, _ = path.name.rpartition("_MMStack")
+    prefix, mark, _ = path.name.rpartition("MMStack")
     siblings = [file for file in path.parent.iterdir() if file.name.startswith(prefix + mark) and file.suffix == ".tif"]
     paths = tuple(sorted({path, *siblings})) if mark else (path,)
     with open_file(path) as tiff:
         summary, page = (tiff.micromanager_metadata or {})["Summary"], tiff.pages.first
-        spacing = _spacing(summary, page.tags.valueof("MicroManagerMetadata", {}).get("PixelSizeUm"))
+        spacing = summary_spacing(summary, micromanager_pixel_size(page))
         channel, z, time, position, offset, file = np.concatenate([_index_map(*one) for one in enumerate(paths)]).T
         found = {"T": time, "Z": z, "C": channel}
         grid = tuple(max(int(found[axis].max()) + 1, int(summary.get(key, 1))) for axis, key in _COUNTS.items())
@@ -43,7 +44,7 @@ def open_stack(path: Path) -> list[Container]:
             here = position == index
             pages = np.full((*grid, 2), ABSENT)
             pages[time[here], z[here], channel[here]] = np.c_[file[here], offset[here]]
-            names = [paths[number].name.rpartition("_MMStack")[2].partition(".ome")[0] for number in set(file[here])]
+            names = [paths[number].name.rpartition("MMStack")[2].partition(".ome")[0] for number in set(file[here])]
             containers.append(
                 TiffPages(
                     path=path,
@@ -107,7 +108,7 @@ def open_frames(paths: list[Path], template: Container, whole: bool) -> Containe
             grid,
             path=folder,
             channel_names=tuple(names[index] if index < len(names) else "" for index in steps[2]),
-            spacing=_spacing(summary, template.spacing.pixel),
+            spacing=summary_spacing(summary, template.spacing.pixel if summary.get("PixelSize_um") != 0 else None),
             position=folder.name,
         )
 
@@ -125,9 +126,7 @@ def _read_summary(path: Path) -> dict[str, Any]:
         return read_summary(read_text(path))
 
 
-def _spacing(summary: dict[str, Any], pixel_size: float | None) -> Spacing:
-    return Spacing(
-        micrometres(summary.get("PixelSize_um") or pixel_size, "um"),
-        micrometres(summary.get("z-step_um"), "um"),
-        seconds(summary.get("Interval_ms"), "ms"),
-    )
+def summary_spacing(summary: dict[str, Any], pixel_size: float | None) -> Spacing:
+    """Micro-Manager's pixels are square, and of size 0 when it has no calibration."""
+    side = micrometres(summary.get("PixelSize_um") or pixel_size, "um")
+    return Spacing(side, micrometres(summary.get("z-step_um"), "um"), seconds(summary.get("Interval_ms"), "ms"), side)

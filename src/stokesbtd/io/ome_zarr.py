@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
-from itertools import chain, compress, count, product, takewhile
+from itertools import count, product, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +41,8 @@ class ZarrArray(Container):
     def read_into(self, out: np.ndarray, numbers: Sequence[int], rows: slice, columns: slice) -> None:
         import zarr
 
-        self._check_stored(numbers, rows, columns)
+        for file in filter(Path.exists, self.files(numbers, rows, columns)):
+            self._check_length(file)
         with reading(self.path):
             array = zarr.open_array(self.path, mode="r")
             indices = [self.index(number, rows, columns) for number in numbers]
@@ -64,22 +65,6 @@ class ZarrArray(Container):
         ]
         key = self.first_key.replace("0", "{}")
         return (self.path / key.format(*chunk) for chunk in product(*spans))
-
-    def _check_stored(self, numbers: Sequence[int], rows: slice, columns: slice) -> None:
-        """Zarr reads an absent chunk as zeros. That is right only for the empty canvas around a stitched sample."""
-        files = [list(self._chunk_files(number, rows, columns)) for number in numbers]
-        stored = np.array([[file.exists() for file in frame] for frame in files])
-        for file in compress(chain(*files), stored.flat):
-            self._check_length(file)
-        lost = ~stored & stored.any(axis=0)
-        if not stored.any():
-            everywhere = self._chunk_files(numbers[0], slice(0, self.size[0]), slice(0, self.size[1]))
-            lost = np.full_like(stored, not any(file.exists() for file in everywhere))
-        if lost.any():
-            frame, chunk = np.argwhere(lost)[0]
-            raise InputError(
-                f"The chunk {files[frame][chunk]} is missing; restore it, or pick the planes that were acquired."
-            )
 
     def _check_length(self, file: Path) -> None:
         """Zarr takes an empty shard for zeros, and Blosc reads on past the end of a chunk that was cut short."""
@@ -143,8 +128,6 @@ def _open_image(path: Path) -> Container:
         scale = np.ones(array.ndim)
         for transform in finest.get("coordinateTransformations", []) + (image.get("coordinateTransformations") or []):
             scale *= transform.get("scale", 1)
-        steps = {letter: (step, axis.get("unit")) for letter, step, axis in zip(axes, scale, described, strict=True)}
-        unknown = None, None
         return ZarrArray(
             path=folder,
             axes=axes,
@@ -156,10 +139,16 @@ def _open_image(path: Path) -> Container:
             channel_names=tuple(
                 str(channel.get("label") or "") for channel in (attributes.get("omero") or {}).get("channels", ())
             ),
-            spacing=Spacing(
-                micrometres(*steps["X"]), micrometres(*steps.get("Z", unknown)), seconds(*steps.get("T", unknown))
-            ),
+            spacing=_spacing(axes, scale, [axis.get("unit") for axis in described]),
         )
+
+
+def _spacing(axes: str, scale: np.ndarray, units: list[Any]) -> Spacing:
+    steps = dict(zip(axes, zip(scale, units, strict=True), strict=True))
+    x, y, z, time = (steps.get(axis, (1, None)) for axis in "XYZT")
+    if x[0] == y[0] == z[0] == 1:  # a scale is required, so writers that know none give 1, often with a unit
+        return Spacing(time=None if time[0] == 1 else seconds(*time))
+    return Spacing(micrometres(*x), micrometres(*z), seconds(*time), micrometres(*y))
 
 
 def _letter(axis: dict[str, str]) -> str:

@@ -48,15 +48,16 @@ def choose_frames(
     if numeric is None:
         if given is None and len(names) > 1:
             raise InputError(
-                f"The names {listing(names)} do not show the order of the frames; list them in order with --channels"
-                f"{series_hint(len(names), n_frames)}."
+                f"The names {listing(names)} do not show the order of the frames; "
+                f"list them with --channels in the order of the instrument's rows{series_hint(len(names), n_frames)}."
             )
         return list(range(len(names))), f"in the order {given or 'stored'}"
     order = [family[index] for index in numeric]
     if given is not None and order != family and not sorted_as_text([names[index] for index in family]):
         raise InputError(
             f"The frames are {given} as {listing([names[index] for index in family])} but their names count "
-            f"{listing([names[index] for index in order])}; say which order is meant with --channels."
+            f"{listing([names[index] for index in order])}; "
+            "list them with --channels in the order of the instrument's rows."
         )
     return order, "in numeric order" + _left_out(names, order)
 
@@ -74,7 +75,7 @@ def _states(names: Sequence[str]) -> list[int]:
     if numbers[0] > 1 or numbers[-1] - numbers[0] >= len(numbers):
         raise InputError(
             f"The states {listing([names[index] for _, index in found])} skip a number; "
-            "restore the missing frame, or list the frames with --channels."
+            "restore the missing frame, or list the others with --channels and give a matrix file with their rows."
         )
     return [index for _, index in found]
 

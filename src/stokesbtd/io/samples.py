@@ -26,6 +26,11 @@ class Grey(Container):
     def read_into(self, out: np.ndarray, numbers: Sequence[int], rows: slice, columns: slice) -> None:
         for frame, number in zip(out, numbers, strict=True):
             samples = _read_samples(self.colour, number, rows, columns)
+            if _are_grey(samples) and not _are_opaque(samples):
+                raise InputError(
+                    f"{self.path} has an alpha channel that is not opaque, which may have scaled its values; "
+                    "save the raw grey frame without one, and give the valid pixels with --mask."
+                )
             if not _are_grey(samples):
                 raise InputError(
                     f"{self.path} is a colour image whose {len(samples)} channels differ; "
@@ -45,11 +50,9 @@ def as_grey(container: Container) -> Container:
         path=container.path,
         axes=container.axes.replace("S", ""),
         shape=container.shape[:axis] + container.shape[axis + 1 :],
-        dtype=container.dtype,
-        channel_names=container.channel_names,
-        spacing=container.spacing,
         position=container.position,
         colour=container,
+        **container.stated,
     )
 
 
@@ -73,9 +76,13 @@ def _read_samples(container: Container, number: int, rows: slice, columns: slice
 
 
 def _are_grey(samples: np.ndarray) -> bool:
-    """Equal colours, and an opaque alpha channel if there is one."""
+    """Equal colours, with or without an alpha channel. Four equal samples are frames of unpolarized light."""
+    same = [np.array_equal(one, samples[0], equal_nan=one.dtype.kind == "f") for one in samples]
     if len(samples) in (2, 4):
-        samples, alpha = samples[:-1], samples[-1]
-        if alpha.dtype.kind != "u" or alpha.min() < np.iinfo(alpha.dtype).max:
-            return False
-    return all(np.array_equal(sample, samples[0], equal_nan=sample.dtype.kind == "f") for sample in samples[1:])
+        return all(same[:-1]) and (_are_opaque(samples) or not same[-1])
+    return all(same)
+
+
+def _are_opaque(samples: np.ndarray) -> bool:
+    full = np.iinfo(samples.dtype).max if samples.dtype.kind in "iu" else 1
+    return len(samples) not in (2, 4) or bool((samples[-1] == full).all())

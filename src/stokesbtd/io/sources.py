@@ -1,5 +1,6 @@
 """From what a user names (a file, several, a folder, a store) to one container for each position."""
 
+import glob
 import math
 import os
 import re
@@ -14,14 +15,15 @@ from stokesbtd.io.broken import open_each
 from stokesbtd.io.container import Container, reading
 from stokesbtd.io.file_set import FileSet
 from stokesbtd.io.formats import SUFFIXES, open_file
+from stokesbtd.io.ndtiff import FULL_SIZE, INDEX
 from stokesbtd.io.ome_zarr import UNFINISHED, is_zarr, open_zarr
-from stokesbtd.io.order import name_pattern, natural_key, sorted_as_text
+from stokesbtd.io.order import listing, name_pattern, natural_key, sorted_as_text
 from stokesbtd.io.samples import as_grey, looks_grey
-from stokesbtd.io.tiff_pages import TiffPages
 
 Source = str | os.PathLike | Sequence[str | os.PathLike]
 
 _NOT_A_SAMPLE = re.compile(r"(dark|blank|background|bg|flat|mask)(?![a-z])", re.IGNORECASE)
+_COMPUTED_STORES = ("reconstruction.zarr", "transfer_function.zarr")
 _ATTEMPTS = 8  # to find a readable file that shows the layout of a series
 
 
@@ -37,16 +39,28 @@ def open_source(source: Source, n_frames: int | None, is_series: bool = False) -
     named = [source] if isinstance(source, str | os.PathLike) else source
     if not isinstance(named, Sequence) or not named or not all(isinstance(one, str | os.PathLike) for one in named):
         raise InputError("No input file was named; give a path or a list of paths.")
-    paths = [Path(one).absolute() for one in named]
+    paths = [path for one in named for path in expand(Path(one).absolute())]
     if is_series:
         paths = _counted(paths)
     if len(paths) == 1 and paths[0].is_dir():
         return _open_folder(paths[0], n_frames)
-    if absent := [path for path in paths if not path.exists()]:
-        raise InputError(f"{absent[0]} does not exist; check the name.")
     if any(path.is_dir() for path in paths):
         return _open_positions(_counted(paths), n_frames)
     return _open_files(paths, n_frames, "given")
+
+
+def expand(path: Path) -> list[Path]:
+    """What a shell would make of `*`, `?` and `[]`. A file or folder that has such a name is itself."""
+    with reading(path):
+        if path.exists():
+            return [path]
+        folder = next((parent for parent in path.parents if parent.exists()), Path())
+    pattern = str(path.relative_to(folder))
+    if matches := sorted(glob.glob(pattern, root_dir=folder)):  # noqa: PTH207 (Path.glob takes hidden files too)
+        return [folder / match for match in matches]
+    if set(pattern) & set("*?["):
+        raise InputError(f"No file matches {path}; check the pattern.")
+    raise InputError(f"{path} does not exist; check the name.")
 
 
 def _open_folder(folder: Path, n_frames: int | None) -> Opened:
@@ -54,6 +68,11 @@ def _open_folder(folder: Path, n_frames: int | None) -> Opened:
         raise InputError(f"{folder} is the output of a run that has not finished; repeat its command to resume it.")
     if is_zarr(folder):
         return Opened(open_zarr(folder))
+    if (folder / FULL_SIZE / INDEX).is_file():
+        folder /= FULL_SIZE
+    stores = [inner for inner in _entries(folder) if is_zarr(inner) and _is_input(inner)]
+    if stores and _NOT_A_SAMPLE.match(folder.name):  # waveorder's bg_0, whatever else it holds
+        return _open_store(folder, stores)
     images, positions = _images_in(folder), [inner for inner in _entries(folder) if _is_position(inner)]
     aside = {path for path in images if _NOT_A_SAMPLE.match(path.name)}
     if len(aside) == len(images) and not positions:
@@ -62,7 +81,18 @@ def _open_folder(folder: Path, n_frames: int | None) -> Opened:
         return replace(_open_files(kept, n_frames, None), left_out=[_stem(path) for path in sorted(aside)])
     if positions:
         return _open_positions(positions, n_frames)
+    if stores:
+        return _open_store(folder, stores)
     raise InputError(f"{folder} holds no TIFF, PNG, BMP or .npy file; name the folder that has the frames.")
+
+
+def _open_store(folder: Path, stores: list[Path]) -> Opened:
+    """waveorder keeps a blank as background.zarr, beside the stores that it computes from it."""
+    raw = [store for store in stores if store.name not in _COMPUTED_STORES] or stores
+    if len(raw) > 1:
+        names = listing([store.name for store in raw])
+        raise InputError(f"{folder} holds the stores {names}; name the one that has the frames.")
+    return Opened(open_zarr(raw[0]))
 
 
 def _entries(folder: Path) -> list[Path]:
@@ -75,9 +105,13 @@ def _images_in(folder: Path) -> list[Path]:
     return [path for path in _entries(folder) if path.suffix.lower() in SUFFIXES and not path.is_dir()]
 
 
-def _is_position(path: Path) -> bool:
+def _is_input(folder: Path) -> bool:
     """Results that were written beside the input are not more input."""
-    return path.is_dir() and path.suffix != UNFINISHED and not (path / "run.json").exists() and bool(_images_in(path))
+    return folder.suffix != UNFINISHED and not (folder / "run.json").exists()
+
+
+def _is_position(path: Path) -> bool:
+    return path.is_dir() and _is_input(path) and bool(_images_in(path))
 
 
 def _open_positions(paths: list[Path], n_frames: int | None) -> Opened:
@@ -97,8 +131,8 @@ def _open_files(paths: list[Path], n_frames: int | None, given: str | None) -> O
         return Opened(_open_acquisition(frames, whole=given is None))
     kinds = Counter(name_pattern(path.name) for path in paths)
     first = _first_readable(sorted(paths, key=lambda path: -kinds[name_pattern(path.name)]))
-    if len(paths) == 1 or set(paths) <= {path for one in first if isinstance(one, TiffPages) for path in one.paths}:
-        return Opened(first)  # the files of one OME-TIFF or Micro-Manager stack
+    if len(paths) == 1 or set(paths) <= {path for one in first for path in one.sources}:
+        return Opened(first)  # the files of one OME-TIFF, Micro-Manager stack or NDTiff
     template = first[0]
     if len(first) > 1 or sum(length > 1 for length in template.frame_grid) > 1:
         return _open_positions(paths, n_frames)

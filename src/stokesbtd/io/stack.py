@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from stokesbtd.errors import InputError
+from stokesbtd.io.container import Gamma, Spacing
 from stokesbtd.io.dataset import Dataset, Region, open_dataset
 from stokesbtd.io.order import Channels
 from stokesbtd.io.sources import Source
@@ -18,10 +19,17 @@ class Stack:
 
     intensities: np.ndarray  # (M, H, W), in the type that was stored; M is 1 for a mosaic
     channel_names: tuple[str, ...]
-    pixel_size: float | None  # micrometres
+    spacing: Spacing
     axes: str  # as the source was understood, such as YXC
     order: str  # a sentence that says which frames are used, and why in this order
     paths: tuple[Path, ...]  # the files that were read
+    gamma: Gamma = None  # as the file declares it; `intensities` are as stored
+    lossy: str = ""  # the name of a compression that altered the values
+
+    @property
+    def pixel_size(self) -> float | None:
+        """The width of a pixel, in micrometres."""
+        return self.spacing.pixel
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -66,5 +74,12 @@ def read_plane(dataset: Dataset) -> Stack:
         )
     frames = dataset.read(next(dataset.planes()))
     return Stack(
-        frames, dataset.channel_names, dataset.pixel_size, dataset.axes, dataset.order, tuple(sorted(dataset.paths))
+        frames,
+        dataset.channel_names,
+        dataset.spacing,
+        dataset.axes,
+        dataset.order,
+        tuple(sorted(dataset.paths)),
+        dataset.gamma,
+        dataset.lossy,
     )

@@ -9,8 +9,10 @@ import numpy as np
 import tifffile
 
 from stokesbtd.errors import InputError
+from stokesbtd.io import tiff_tags
 from stokesbtd.io.container import Container, Spacing, check_extent, damaged, micrometres, seconds
 from stokesbtd.io.micromanager import open_stack
+from stokesbtd.io.ndtiff import INDEX, open_ndtiff
 from stokesbtd.io.raw import RawArray
 from stokesbtd.io.tiff_pages import ABSENT, TiffPages, check_directories, open_file
 
@@ -22,15 +24,23 @@ def open_tiff(path: Path) -> list[Container]:
     with open_file(path) as tiff:
         if not tiff.pages:
             raise damaged(path, "it has no pages")
-        if not (tiff.is_micromanager and "IndexMap" in (tiff.micromanager_metadata or {})):
-            check_directories(path, tiff)
-            ome = _ome_images(path, tiff.ome_metadata) if tiff.ome_metadata else []
-            return [_container(path, tiff, *found) for found in _full_size_series(path, tiff, ome)]
-    return open_stack(path)
+        header = (tiff.micromanager_metadata if tiff.is_micromanager else None) or {}
+        if header.get("MajorVersion", 0) >= 2 and path.with_name(INDEX).is_file():
+            return open_ndtiff(path)
+        if "IndexMap" in header:
+            return open_stack(path)
+        check_directories(path, tiff)
+        ome = _ome_images(path, tiff.ome_metadata) if tiff.ome_metadata else []
+        return [_container(path, tiff, *found) for found in _full_size_series(path, tiff, ome)]
 
 
 def _full_size_series(path: Path, tiff: tifffile.TiffFile, ome: list[dict]) -> list[tuple[Any, dict]]:
-    series = tiff.series
+    series, page = tiff.series, tiff.pages.first
+    metadata = _imagej_metadata(path, tiff) if tiff.is_imagej else _plain_metadata(page)
+    if _is_lone_page(tiff) and (series[0].kind == "generic" or series[0].size > page.size):
+        # It was split from a stack, and kept the description of the whole.
+        alone = tifffile.TiffPageSeries([page], page.shape, page.dtype, page.axes)
+        return [(alone, {"spacing": (ome[0] if ome else metadata)["spacing"]})]
     if series[0].kind == "generic" and (tiff.is_shaped or tiff.is_imagej or ome):
         raise damaged(path, "its pages do not match its description")
     if series[0].kind == "ome":
@@ -39,8 +49,17 @@ def _full_size_series(path: Path, tiff: tifffile.TiffFile, ome: list[dict]) -> l
         named = zip(series, ome, strict=True)
         return [(one, metadata) for one, metadata in named if one.name.lower() not in ("label", "macro", "thumbnail")]
     full_size = [one for one in series if not one.keyframe.is_reduced] or series
-    metadata = _imagej_metadata(tiff) if tiff.is_imagej else _plain_metadata(tiff)
     return [(one, metadata) for one in full_size]
+
+
+def _is_lone_page(tiff: tifffile.TiffFile) -> bool:
+    """One page, with no frames in other files, and none after it that lack a directory."""
+    page = tiff.pages.first
+    if tiff.pages.is_multipage or "FileName" in (tiff.ome_metadata or ""):
+        return False
+    if not page.is_final or page.offset > page.dataoffsets[0]:
+        return True
+    return tiff.filehandle.size <= page.dataoffsets[0] + page.nbytes + 1  # with a byte of padding
 
 
 def _container(path: Path, tiff: tifffile.TiffFile, series: Any, metadata: dict) -> Container:
@@ -48,10 +67,10 @@ def _container(path: Path, tiff: tifffile.TiffFile, series: Any, metadata: dict)
     axes = "".join(axis if axis in "TZCYXS" else "Q" for axis in series.axes)
     if "Y" not in axes or "X" not in axes or page.imagedepth > 1:
         raise InputError(f"{path} has the axes {series.axes}, which are not a stack of images; save it as one.")
-    if page.photometric == tifffile.PHOTOMETRIC.PALETTE and not tiff.is_imagej and _is_colour_table(page.colormap):
-        raise InputError(f"{path} holds indices into a colour table; save the intensities as a grey image.")
+    tiff_tags.check_values(path, page)
     common = {"path": path, "axes": axes, "shape": series.shape, **metadata}
-    if series.kind != "ome" and series.dataoffset is not None:
+    common |= {"gamma": tiff_tags.declared_gamma(path, page), "lossy": tiff_tags.lossy_compression(page)}
+    if series.kind != "ome" and series.dataoffset is not None and not tiff_tags.is_white_zero(page):
         return RawArray(**common, dtype=series.dtype.newbyteorder(tiff.byteorder), offset=series.dataoffset)
     files: dict[str, int] = {}
     pages = [
@@ -66,11 +85,6 @@ def _container(path: Path, tiff: tifffile.TiffFile, series: Any, metadata: dict)
     raise InputError(f"{path} has the axes {series.axes}, with pages that are not images; save it as CYX.")
 
 
-def _is_colour_table(colormap: np.ndarray | None) -> bool:
-    """A grey ramp, or one that a viewer tinted, leaves the indices as intensities."""
-    return colormap is not None and bool((np.diff(colormap.astype(int)) < 0).any())
-
-
 def _ome_images(path: Path, xml: str) -> list[dict]:
     images = []
     n_frames = 0
@@ -81,22 +95,29 @@ def _ome_images(path: Path, xml: str) -> list[dict]:
             counts = (int(data.get("PlaneCount", data.get("NumPlanes", 0))) for data in pixels.iterfind("{*}TiffData"))
             check_extent(path, max(n_frames, sum(counts)))
             names = [channel.get("Name", "") for channel in pixels.iterfind("{*}Channel")]
-            spacing = Spacing(
-                micrometres(pixels.get("PhysicalSizeX"), pixels.get("PhysicalSizeXUnit", "um")),
-                micrometres(pixels.get("PhysicalSizeZ"), pixels.get("PhysicalSizeZUnit", "um")),
-                seconds(pixels.get("TimeIncrement"), pixels.get("TimeIncrementUnit", "s")),
+            x, y, z = (
+                micrometres(pixels.get(f"PhysicalSize{axis}"), pixels.get(f"PhysicalSize{axis}Unit", "um"))
+                for axis in "XYZ"
             )
+            time = seconds(pixels.get("TimeIncrement"), pixels.get("TimeIncrementUnit", "s"))
+            spacing = Spacing(tiff_tags.unless_default(x), z, time, tiff_tags.unless_default(y))
             images.append({"channel_names": tuple(names), "spacing": spacing, "position": image.get("Name", "")})
     return images
 
 
-def _imagej_metadata(tiff: tifffile.TiffFile) -> dict:
-    imagej = tiff.imagej_metadata or {}
+def _imagej_metadata(path: Path, tiff: tifffile.TiffFile) -> dict:
+    imagej, page = tiff.imagej_metadata or {}, tiff.pages.first
+    if "cf" in imagej:
+        raise InputError(
+            f"{path} has an ImageJ calibration function, which gives its values another meaning; "
+            "convert it to 32-bit in ImageJ to apply the function, or remove it under Analyze > Calibrate."
+        )
     unit = imagej.get("unit")
     spacing = Spacing(
-        micrometres(_pixel_step(tiff), unit),
+        tiff_tags.pixel_side(page, "X", unit),
         micrometres(imagej.get("spacing"), imagej.get("zunit", unit)),
         seconds(imagej.get("finterval"), imagej.get("tunit", "s")),
+        tiff_tags.pixel_side(page, "Y", imagej.get("yunit", unit)),
     )
     labels = imagej.get("Labels", [])
     labels = [labels] if isinstance(labels, str) else labels
@@ -105,11 +126,7 @@ def _imagej_metadata(tiff: tifffile.TiffFile) -> dict:
     return {"spacing": spacing, "channel_names": tuple(name.partition("\n")[0] for name in names)}
 
 
-def _plain_metadata(tiff: tifffile.TiffFile) -> dict:
-    is_metric = tiff.pages.first.resolutionunit == _CENTIMETRE
-    return {"spacing": Spacing(micrometres(_pixel_step(tiff), "cm" if is_metric else None))}
-
-
-def _pixel_step(tiff: tifffile.TiffFile) -> float | None:
-    pixels, length = tiff.pages.first.tags.valueof("XResolution", (0, 1))
-    return length / pixels if pixels else None
+def _plain_metadata(page: tifffile.TiffPage) -> dict:
+    unit = "cm" if page.resolutionunit == _CENTIMETRE else None
+    width, height = (tiff_tags.pixel_side(page, axis, unit) for axis in "XY")
+    return {"spacing": Spacing(width, pixel_height=height)}

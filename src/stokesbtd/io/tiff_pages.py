@@ -1,10 +1,8 @@
-"""Regions of TIFF pages. tifffile fills in what is missing and only logs it; here that is an error."""
+"""Regions of TIFF pages. tifffile fills in what is missing; here that is an error."""
 
 import logging
 import math
-import re
 import struct
-import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,13 +14,18 @@ import numpy as np
 import tifffile
 
 from stokesbtd import limits
-from stokesbtd.errors import InputError
-from stokesbtd.io.container import Container, damaged, overlap, reading
+from stokesbtd.io.container import Container, damaged, not_stored, overlap, reading
 from stokesbtd.io.raw import RawArray
+from stokesbtd.io.tiff_tags import check_values, is_white_zero
 from stokesbtd.threads import parallel_map
 
 ABSENT = -1
-_ABSENT_PAGES = re.compile("OME series (failed to read|is missing)")
+# The tags that reading depends on: layout, description, resolution, EXIF, the ICC profile and ImageJ's labels.
+_NEEDED_TAGS = {*range(256, 260), 262, 270, 273, 274, *range(277, 280), *range(282, 285), 301, 317, 320}
+_NEEDED_TAGS |= {*range(322, 326), 338, 339, 347, 34665, 34675, 50838, 50839}
+
+# tifffile logs what it skips, in sound files too. Python prints the log of a library that has no handler.
+logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,16 +53,14 @@ class TiffPages(Container):
         index, samples = wanted
         file, offset = map(int, self.pages[index])
         if file == ABSENT:
-            raise InputError(
-                f"{self.path} declares a frame that is not stored; "
-                "restore the file that is missing or damaged, or pick the planes that were acquired."
-            )
+            raise not_stored(self.path)
         path = self.paths[file]
         with open_file(path) as tiff:
             tiff.filehandle.seek(offset)
             page = tifffile.TiffPage(tiff, index=index)
             if (page.imagelength, page.imagewidth) != self.size or page.dtype != self.dtype:
                 raise damaged(path, f"a page of {page.shape} {page.dtype} among pages of {self.size} {self.dtype}")
+            check_values(path, page)
             if page.is_final:
                 dtype = self.dtype.newbyteorder(tiff.byteorder)
                 raw = RawArray(path=path, axes="SQYXS", shape=page.shaped, dtype=dtype, offset=page.dataoffsets[0])
@@ -67,6 +68,15 @@ class TiffPages(Container):
                     raw.read_into(out[place : place + 1], [sample], rows, columns)
             else:
                 _decode_region(path, page, out, samples, rows, columns)
+            if is_white_zero(page):
+                _invert(page, out, samples)
+
+
+def _invert(page: tifffile.TiffPage, out: np.ndarray, samples: dict[int, int]) -> None:
+    has_alpha = any(page.extrasamples)
+    for place, sample in samples.items():
+        if sample == 0 or not has_alpha:
+            out[place] ^= out.dtype.type(2**page.bitspersample - 1)
 
 
 def _decode_region(
@@ -97,37 +107,14 @@ def _decode_region(
                 out[place, to_rows, to_columns] = np.asarray(block)[0, from_rows, from_columns, sample % n_interleaved]
 
 
-class _Complaints(logging.Filter):
-    """Takes what tifffile logs on a thread that is inside `open_file`, so that nothing is printed."""
-
-    local = threading.local()
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        errors = getattr(self.local, "errors", None)
-        is_about_absent_pages = _ABSENT_PAGES.search(record.getMessage())  # which spoil only their own planes
-        if errors is not None and record.levelno >= logging.ERROR and not is_about_absent_pages:
-            errors.append(record.getMessage().rpartition("> ")[2])
-        return errors is None
-
-
-logging.getLogger("tifffile").addFilter(_Complaints())
-
-
 @contextmanager
 def open_file(path: Path) -> Iterator[tifffile.TiffFile]:
-    errors: list[str] = []
-    _Complaints.local.errors = errors
-    try:
-        with reading(path), tifffile.TiffFile(path) as tiff:
-            yield tiff
-    finally:
-        _Complaints.local.errors = None
-    if errors:
-        raise damaged(path, errors[0])
+    with reading(path), tifffile.TiffFile(path) as tiff:
+        yield tiff
 
 
 def check_directories(path: Path, tiff: tifffile.TiffFile) -> None:
-    """Follow the chain of pages to its end. This holds even in a program that has turned logging off."""
+    """Follow the chain of pages to its end. Tags that reading does not depend on may be invalid."""
     form, file = tiff.tiff, tiff.filehandle
 
     def number(offset: int, code: str) -> int:
@@ -144,5 +131,8 @@ def check_directories(path: Path, tiff: tifffile.TiffFile) -> None:
             raise damaged(path, "its chain of pages has no end")
         seen.add(offset)
         offset = number(offset + form.tagnosize + number(offset, form.tagnoformat) * form.tagsize, form.offsetformat)
-    if not first or len(tiff.pages.first.tags) < number(first, form.tagnoformat):
-        raise damaged(path, "part of its header is missing")
+    for place in range(number(first, form.tagnoformat)):
+        entry = first + form.tagnosize + place * form.tagsize
+        code, count = number(entry, tiff.byteorder + "H"), number(entry + 4, form.offsetformat)
+        if code in _NEEDED_TAGS and count and code not in tiff.pages.first.tags:
+            raise damaged(path, "part of its header is missing")
