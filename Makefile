@@ -1,13 +1,27 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install -q --reinstall-package stokesbtd
 
-.PHONY: demo test lint
+.PHONY: demo test test-lowest test-peers lint
 
 demo: .venv/run-installed
 	$(BIN)/stokesbtd demo -o demo-output --overwrite
 
 test: .venv/dev-installed
 	$(BIN)/pytest -q -n 2
+
+# The oldest Python and the oldest version of each dependency that pyproject.toml allows.
+test-lowest: .venv/dev-installed
+	$(BIN)/uv venv -q --clear --python 3.11 .venv/lowest
+	$(INSTALL) --python .venv/lowest --resolution lowest-direct ".[test]"
+	.venv/lowest/bin/stokesbtd demo -o .venv/lowest/demo-output
+	.venv/lowest/bin/pytest -q -m lowest
+
+# Apart, so that what the peers pin does not hold back the other tests.
+test-peers: .venv/dev-installed
+	$(BIN)/uv venv -q --clear --python $(BIN)/python .venv/peers
+	$(INSTALL) --python .venv/peers --group peers ".[test]"
+	.venv/peers/bin/pytest -q -m peers
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .

@@ -1,4 +1,4 @@
-"""Agreement with other packages, where they are installed. Neither is a dependency."""
+"""Agreement with other packages. Neither is a dependency, and waveorder, which needs PyTorch, is used if installed."""
 
 import numpy as np
 import pytest
@@ -16,9 +16,11 @@ def turn_between(a, b):
     return np.abs((a - b + np.pi / 2) % np.pi - np.pi / 2)
 
 
+@pytest.mark.peers
 @pytest.mark.parametrize("retardance", [None, 90, 132])
 def test_polanalyser_gives_the_same_stokes_image(retardance):
-    pa = pytest.importorskip("polanalyser")
+    import polanalyser as pa
+
     angles = np.arange(9) * 20.0
     if retardance is None:
         ours, theirs = sb.instruments.linear(angles), [pa.polarizer(a)[:3, :3] for a in np.radians(angles)]

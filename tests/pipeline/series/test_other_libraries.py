@@ -1,4 +1,6 @@
-"""Independent OME-Zarr libraries check what we write, and write what we read. Each is used where it is installed."""
+"""Independent OME-Zarr libraries check what we write, and write what we read."""
+
+from importlib import import_module
 
 import file_samples as files
 import numpy as np
@@ -24,8 +26,15 @@ def stores(version, run, tmp_path_factory):
     )
 
 
+@pytest.mark.lowest
+def test_zarr_reads_what_we_write(version, stores):
+    s0 = zarr.open_array(stores[1] / "B/3/0/0", mode="r")[0, 0, 0]
+    expected = sb.analyze(DATA[1, :, 0], series.QLIPP, dark=100, method="cone", segment=False).stokes[0]
+    np.testing.assert_allclose(s0, expected, rtol=0.01)
+
+
 def test_ome_zarr_models_validates_what_we_write(version, stores):
-    models = pytest.importorskip(f"ome_zarr_models.v{version.replace('.', '')}")
+    models = import_module(f"ome_zarr_models.v{version.replace('.', '')}")
     image, plate = (zarr.open_group(store, mode="r") for store in stores)
     assert models.Image.from_zarr(image).labels is not None
     assert models.ImageLabel.from_zarr(image["labels/regions"])
@@ -33,8 +42,10 @@ def test_ome_zarr_models_validates_what_we_write(version, stores):
     assert models.Image.from_zarr(plate["B/3/0"])
 
 
+@pytest.mark.peers
 def test_iohub_reads_what_we_write(version, stores):
-    iohub = pytest.importorskip("iohub")
+    import iohub
+
     with iohub.open_ome_zarr(stores[1]) as plate:
         assert plate.channel_names[:5] == ["s0", "s1", "s2", "s3", "DoP"]
         assert [name for name, _ in plate.positions()] == ["B/2/0", "B/3/0"]
@@ -42,8 +53,10 @@ def test_iohub_reads_what_we_write(version, stores):
         np.testing.assert_array_equal(plate["B/3/0"].data[:, 0], series.channels(stores[1] / "B/3/0")["s0"])
 
 
+@pytest.mark.peers
 def test_we_read_the_plates_of_iohub(version, tmp_path):
-    ngff = pytest.importorskip("iohub.ngff")
+    from iohub import ngff
+
     options = {"layout": "hcs", "mode": "w", "channel_names": ["GFP", *NAMES], "version": version}
     with ngff.open_ome_zarr(tmp_path / "a.zarr", **options) as plate:
         for column, planes in enumerate((DATA, DATA[::-1])):
@@ -54,8 +67,8 @@ def test_we_read_the_plates_of_iohub(version, tmp_path):
     assert (list(stack.channel_names), stack.pixel_size) == (NAMES, 0.5)
 
 
+@pytest.mark.peers
 def test_ome_zarr_py_both_ways(version, stores, tmp_path):
-    pytest.importorskip("ome_zarr")
     from ome_zarr import format, io, reader, writer
 
     image, *others = reader.Reader(io.parse_url(stores[0]))()
@@ -68,8 +81,10 @@ def test_ome_zarr_py_both_ways(version, stores, tmp_path):
     np.testing.assert_array_equal(sb.read(tmp_path / "a.zarr"), DATA[0, :, 0])
 
 
+@pytest.mark.peers
 def test_tensorstore_reads_our_chunks(version, stores):
-    tensorstore = pytest.importorskip("tensorstore")
+    import tensorstore
+
     driver = "zarr3" if version == "0.5" else "zarr"
     array = tensorstore.open({"driver": driver, "kvstore": (stores[0] / "0").as_uri()}).result()
     np.testing.assert_array_equal(array[:, 0].read().result(), series.channels(stores[0])["s0"])
