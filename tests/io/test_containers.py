@@ -176,6 +176,12 @@ def test_pages_that_keep_the_description_of_their_stack(kind, compression, tmp_p
     np.testing.assert_array_equal(sb.read(folder_of(write, ".tif", WORDS)(tmp_path)), WORDS)
 
 
+def test_a_stack_with_one_directory_is_not_taken_for_a_split_page(tmp_path):
+    path = CONTAINERS["imagej, one directory"](tmp_path)
+    tifffile.tiffcomment(path, tifffile.tiffcomment(path) + "note=moved to the end\n" * 20)
+    np.testing.assert_array_equal(sb.read(path), WORDS)
+
+
 def huge_png(path):
     data = bytearray(files.png(path, BYTES[0]).read_bytes())
     data[16:24] = struct.pack(">II", 60000, 60000)

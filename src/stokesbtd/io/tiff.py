@@ -17,6 +17,7 @@ from stokesbtd.io.raw import RawArray
 from stokesbtd.io.tiff_pages import ABSENT, TiffPages, check_directories, open_file
 
 _CENTIMETRE = 3  # of the ResolutionUnit tag. Dots per inch describe a printout, not the sample.
+_PADDING = 16  # bytes that a writer may leave after the pixels
 
 
 def open_tiff(path: Path) -> list[Container]:
@@ -57,9 +58,12 @@ def _is_lone_page(tiff: tifffile.TiffFile) -> bool:
     page = tiff.pages.first
     if tiff.pages.is_multipage or "FileName" in (tiff.ome_metadata or ""):
         return False
-    if not page.is_final or page.offset > page.dataoffsets[0]:
+    if not page.is_final:
         return True
-    return tiff.filehandle.size <= page.dataoffsets[0] + page.nbytes + 1  # with a byte of padding
+    start = page.dataoffsets[0]
+    others = page.offset, tiff.filehandle.size, *(tag.valueoffset for tag in page.tags)
+    end = min((offset for offset in others if offset > start), default=start)
+    return end < start + page.nbytes + _PADDING
 
 
 def _container(path: Path, tiff: tifffile.TiffFile, series: Any, metadata: dict) -> Container:
