@@ -24,8 +24,8 @@ import tifffile
 from common import parser, peak_memory, print_table, timed
 
 import stokesbtd as sb
-from stokesbtd import limits
 from stokesbtd.plot.report import save_png
+from stokesbtd.runtime import limits
 
 # Name: shape, frames, type. Only the main features run on the inputs after the first three.
 INPUTS = {

@@ -12,8 +12,8 @@ from common import parser, print_table, timed
 from recovery_scenes import scenes
 
 import stokesbtd as sb
+from stokesbtd.core.matrix import mix
 from stokesbtd.metrics import error_db
-from stokesbtd.optics.matrix import mix
 
 
 def with_peer(denoiser, frames, instrument, sigma):

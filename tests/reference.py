@@ -2,6 +2,14 @@
 
 import numpy as np
 
+from stokesbtd.core.instrument import as_instrument
+from stokesbtd.core.settings import resolve
+from stokesbtd.prepare.door import measure
+
+
+def measured(frames, instrument, **settings):
+    return measure(frames, as_instrument(instrument), resolve(settings))
+
 
 def spread(s, ranks):
     """S with each column repeated L times."""

@@ -8,7 +8,7 @@ import numpy as np
 import tifffile
 
 import stokesbtd as sb
-from stokesbtd.optics.matrix import mix
+from stokesbtd.core.matrix import mix
 
 SHAPE = (64, 80)
 DARK = 100

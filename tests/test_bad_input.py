@@ -15,8 +15,9 @@ import stand_ins
 import tifffile
 
 import stokesbtd as sb
-from stokesbtd import limits
+from stokesbtd.cli.arguments import in_options
 from stokesbtd.cli.main import main
+from stokesbtd.runtime import limits
 
 SIX = sb.instruments.six_state()
 FRAMES = stand_ins.counts(SIX)
@@ -220,7 +221,7 @@ REFUSED = {
     "unknown solver": bad_setting("--solver newton", "hals", solver="newton"),
     "unknown method": bad_setting("--method bm3d", "patches", method="bm3d"),
     "unknown setting": bad_setting("--colour red", "colour", colour="red"),
-    "negative iterations": bad_setting("--max-iter -1", "max_iter", max_iter=-1),
+    "negative iterations": bad_setting("--max-iter -1", "--max-iter", max_iter=-1),
     "negative seed": bad_setting("--seed -1", "seed", seed=-1),
     "text for a model": (six(options="--init words.npz"), lambda: sb.load("words.npz"), "words.npz"),
     "earlier results": bad_output("earlier", "--overwrite", overwrite=False),
@@ -254,9 +255,11 @@ def refusal(arguments, capsys):
 @pytest.mark.parametrize("case", REFUSED)
 def test_both_interfaces_refuse(case, capsys):
     arguments, call, cause = REFUSED[case]
-    assert re.search(cause, refusal(arguments, capsys))
-    with pytest.raises(sb.InputError, match=cause):
+    printed = refusal(arguments, capsys)
+    assert re.search(cause, printed) and "`" not in printed
+    with pytest.raises(sb.InputError) as raised:
         call()
+    assert re.search(cause, in_options(str(raised.value))) and not re.search(r" --?[a-z]", str(raised.value))
 
 
 @pytest.mark.parametrize("arguments", ONLY_ON_THE_COMMAND_LINE)
@@ -285,7 +288,7 @@ def test_both_interfaces_give_a_sound_result(name, options, settings, tmp_path):
 
 
 def test_an_image_that_cannot_fit_in_memory_is_sent_to_tiles(monkeypatch, capsys):
-    monkeypatch.setattr("stokesbtd.pipeline.memory._installed_memory", lambda: 4 * FRAMES.nbytes)
+    monkeypatch.setattr("stokesbtd.prepare.memory._installed_memory", lambda: 4 * FRAMES.nbytes)
     assert "ome.zarr" in refusal(six(), capsys)
     with pytest.raises(sb.InputError, match="run_series"):
         analyze()

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import stokesbtd as sb
-from stokesbtd.threads import parallel_map, row_bands, serial_blas
+from stokesbtd.runtime.threads import parallel_map, row_bands, serial_blas
 
 
 def test_nested_and_concurrent_maps_keep_their_order():

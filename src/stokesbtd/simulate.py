@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
-from stokesbtd.errors import InputError
-from stokesbtd.optics import instruments
-from stokesbtd.optics.cone import random_pure_states
-from stokesbtd.optics.matrix import check_instrument, mix
+from stokesbtd.core import instruments
+from stokesbtd.core.cone import random_pure_states
+from stokesbtd.core.matrix import check_matrix, mix
+from stokesbtd.runtime.errors import InputError
 
 NoiseKind = Literal["gaussian", "shot"]
 
@@ -42,7 +42,7 @@ def measure(
     """Intensities (2) of a Stokes image. `snr` is 10 log10 of the mean squared intensity over the noise variance."""
     if noise not in ("gaussian", "shot"):
         raise InputError(f"noise is {noise!r}; choose 'gaussian' or 'shot'.")
-    matrix = check_instrument(instrument)
+    matrix = check_matrix(instrument)
     clean = mix(matrix, np.asarray(stokes, float)[: matrix.shape[1]])
     variance = np.mean(clean**2) / 10 ** (snr / 10)
     rng = np.random.default_rng(seed)
@@ -91,7 +91,7 @@ def regions(
 
 
 def _instrument(instrument: ArrayLike | None) -> np.ndarray:
-    return instruments.six_state() if instrument is None else check_instrument(instrument)
+    return instruments.six_state().matrix if instrument is None else check_matrix(instrument)
 
 
 def _smooth_field(shape: tuple[int, int], width: float, rng: np.random.Generator) -> np.ndarray:

@@ -6,6 +6,7 @@ import reference
 from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from reference import measured
 from scipy.optimize import nnls
 
 import stokesbtd as sb
@@ -13,8 +14,7 @@ from stokesbtd.btd.factors import Factors
 from stokesbtd.btd.problem import Block, Problem, WhitenedCone
 from stokesbtd.btd.solvers.loop import SOLVERS
 from stokesbtd.btd.target import reduce_measurement
-from stokesbtd.measurement import check_measurement
-from stokesbtd.optics.cone import random_pure_states
+from stokesbtd.core.cone import random_pure_states
 
 sizes = {
     "shape": st.tuples(st.integers(1, 300), st.integers(1, 300)),
@@ -30,7 +30,7 @@ def draw(shape, ranks, k, seed, missing=0.0, softening=0.0):
     p, y = rng.standard_normal((k + 1 + seed % 3, k)), 7 * rng.random((*shape, k + 1 + seed % 3))
     valid = rng.random(y.shape) >= missing
     valid[0, 0] = True
-    measurement = check_measurement(np.moveaxis(y, 2, 0), p, np.moveaxis(valid, 2, 0))
+    measurement = measured(np.moveaxis(y, 2, 0), p, mask=np.moveaxis(valid, 2, 0))
     target = reduce_measurement(measurement, softening, np.float64)
     a, b = (rng.random((sum(ranks), size)) for size in shape)
     factors = Factors(a, b, random_pure_states(len(ranks), k, rng), ranks)

@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from reference import measured
 from scipy import ndimage
 
 import stokesbtd as sb
 from stokesbtd.btd.selection import choose_states
 from stokesbtd.btd.survey import merge_surveys, survey
-from stokesbtd.measurement import check_measurement
 
 SIX = sb.instruments.six_state()
 LINEAR = sb.instruments.linear([0, 45, 90, 135])
@@ -177,7 +177,7 @@ def test_merged_surveys_keep_a_state_that_shows_in_one_tile_only():
     common, rare = STATE[:, None, None] * LIGHT, STATE[:, None, None] * LIGHT
     rare[:, :14, :14] = OTHER[:, None, None]
     surveys = [
-        survey(check_measurement(sb.simulate.measure(tile, SIX, 20, seed=seed), SIX), sb.Noise(floor=0.003))
+        survey(measured(sb.simulate.measure(tile, SIX, 20, seed=seed), SIX), sb.Noise(floor=0.003))
         for seed, tile in enumerate([common] * 15 + [rare] + [0 * common] + [common] * 15)
     ]
     total = surveys[0]

@@ -61,7 +61,7 @@ def test_every_plane_is_found_and_none_is_taken_for_the_whole(kind, tmp_path):
     dataset = sb.open_dataset(source)
     assert dataset.describe() == "2 positions x 3 times x 2 z planes, each 4 frames of 18 x 22 pixels"
     np.testing.assert_array_equal(everything(dataset), DATA.reshape(-1, 4, 18, 22))
-    with pytest.raises(sb.InputError, match=r"series of 2 positions.*ome\.zarr"):
+    with pytest.raises(sb.InputError, match=r"series of 2 positions.*run_series"):
         sb.read(source)
     picked = sb.read(source, position=1, time=2, z=0, region=np.s_[3:, 4:9])
     np.testing.assert_array_equal(picked, DATA[1, 2, 0, :, 3:, 4:9])
@@ -110,7 +110,7 @@ def test_waveorders_background_folder(tmp_path):
 def test_the_axes_that_are_advised_for_a_folder_work(tmp_path):
     data = files.pixels(2, 4, 30, 4)
     files.one_file_a_frame(tmp_path, data, ["t0.npy", "t1.npy"], files.npy)
-    with pytest.raises(sb.InputError, match="--axes TCYX or --axes TYXC"):
+    with pytest.raises(sb.InputError, match="axes='TCYX'` or `axes='TYXC'"):
         sb.open_dataset(tmp_path, n_frames=4)
     np.testing.assert_array_equal(everything(sb.open_dataset(tmp_path, axes="TYXC")), np.moveaxis(data, -1, 1))
 
@@ -158,14 +158,14 @@ def test_one_file_a_frame_can_be_a_series(tmp_path):
     frames = DATA[0, :, 0].reshape(12, 18, 22)
     paths = sorted(files.one_file_a_frame(tmp_path, frames, [f"img{index}.tif" for index in range(12)]), key=str)
     for source in (tmp_path, paths):
-        with pytest.raises(sb.InputError, match="--axes TCYX"):
+        with pytest.raises(sb.InputError, match="axes='TCYX"):
             sb.open_dataset(source, n_frames=4)
         np.testing.assert_array_equal(everything(sb.open_dataset(source, n_frames=4, axes="TCYX")), DATA[0, :, 0])
 
 
 def test_a_time_axis_holds_the_frames_only_if_it_fits_the_instrument(tmp_path):
     path = files.ome_tiff(tmp_path / "a.ome.tif", DATA[0, 0, 0], "TYX")
-    with pytest.raises(sb.InputError, match=r"series of 4 times.*--axes CYX"):
+    with pytest.raises(sb.InputError, match=r"series of 4 times.*axes='CYX"):
         sb.read(path)
     for options in ({"n_frames": 4}, {"axes": "CYX"}):
         np.testing.assert_array_equal(sb.read(path, **options), DATA[0, 0, 0])
@@ -252,7 +252,7 @@ def test_ome_tiff_over_several_files(tmp_path):
 def test_axes_that_could_be_read_two_ways_must_be_stated(shape, n_frames, axes, to_planes, tmp_path):
     data = files.pixels(*shape)
     path = files.npy(tmp_path / "a.npy", data)
-    with pytest.raises(sb.InputError, match=f"--axes.*{axes.replace('CZ', 'CT')}"):
+    with pytest.raises(sb.InputError, match=f"axes.*{axes.replace('CZ', 'CT')}"):
         sb.open_dataset(path, n_frames=n_frames)
     np.testing.assert_array_equal(everything(sb.open_dataset(path, n_frames=n_frames, axes=axes)), to_planes(data))
 
@@ -266,7 +266,7 @@ def test_axes_that_do_not_fit(axes, tmp_path):
 def test_a_slide_opens_but_is_not_read_whole(tmp_path):
     path = tmp_path / "slide.npy"
     np.lib.format.open_memmap(path, "w+", np.uint8, (4, 20000, 20000))
-    with pytest.raises(sb.InputError, match=r"20000 x 20000.*ome\.zarr"):
+    with pytest.raises(sb.InputError, match=r"20000 x 20000.*run_series"):
         sb.read(path)
     assert sb.read(path, region=np.s_[19000:, :50]).shape == (4, 1000, 50)
     path.unlink()

@@ -81,13 +81,13 @@ def bmp(path, space, gamma=0.0):
 )
 def test_a_declared_gamma_is_reported_and_the_pixels_stay(write, gamma, tmp_path):
     stack = sb.read(write(tmp_path / "a"))
-    assert stack.gamma == gamma
+    assert stack.origin.gamma == gamma
     np.testing.assert_array_equal(stack, GREY[None])
 
 
 def test_files_pages_and_positions_must_agree_on_their_gamma(tmp_path):
     paths = [files.png(tmp_path / name, frame, [gama(45455)]) for name, frame in zip(NAMES, BYTES, strict=True)]
-    assert sb.read(paths).gamma == 2.2
+    assert sb.read(paths).origin.gamma == 2.2
     files.png(paths[2], GREY)
     pages = files.tiff(files.tiff(tmp_path / "a.tif", GREY, iccprofile=power(2.2)), GREY, append=True)
     series = WORDS.reshape(2, 4, 16, 48)
@@ -180,12 +180,12 @@ def test_lossy_compression_is_named(compression, options, name, tmp_path):
     for file in ("0.tif", "1.tif"):
         files.tiff(tmp_path / file, image, photometric=photometric, compression=compression, compressionargs=options)
     assert np.array_equal(tifffile.imread(tmp_path / "0.tif"), image) == (not name)
-    assert sb.open_dataset(tmp_path, n_frames=1).lossy == name
+    assert sb.open_dataset(tmp_path, n_frames=1).origin.lossy == name
 
 
 def test_a_lossy_file_does_not_hide_in_a_series(tmp_path):
     paths = files.tiff(tmp_path / "0.tif", GREY), files.tiff(tmp_path / "1.tif", GREY, compression="jpeg")
-    assert sb.read(paths[1]).lossy == "JPEG"
+    assert sb.read(paths[1]).origin.lossy == "JPEG"
     with pytest.raises(sb.InputError, match="lossy JPEG"):
         sb.read(paths, n_frames=1, time=1)
 
@@ -224,7 +224,7 @@ def ndtiff_without_its_index(path):
     [
         (lambda p: files.ome_tiff(p, WORDS, "CYX"), 0.325, 0.325),
         (in_ome(PhysicalSizeX=0.5, PhysicalSizeY=2), 0.5, 2),
-        (in_ome(PhysicalSizeX=0.5), 0.5, None),
+        (in_ome(PhysicalSizeX=0.5), 0.5, 0.5),
         (in_ome(PhysicalSizeX=352.78, PhysicalSizeY=352.78), None, None),
         (in_imagej((4, 2), unit="micron"), 0.25, 0.5),
         (in_imagej((4, 4), unit="\\u00B5m", yunit="nm"), 0.25, 0.00025),
@@ -245,4 +245,4 @@ def ndtiff_without_its_index(path):
 )
 def test_pixel_size(write, width, height, tmp_path):
     stack = sb.read(write(tmp_path / "a.tif"))
-    assert (stack.pixel_size, stack.spacing.pixel_height) == (width, height)
+    assert (stack.pixel_size, stack.origin.pixel_height) == (width, height)

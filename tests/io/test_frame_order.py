@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import stokesbtd as sb
-from stokesbtd.io.order import choose_frames
+from stokesbtd.io.layout.frame_names import choose_frames
 
 FRAMES = files.pixels(4, 20, 30)
 ANGLES = ["pol_0.tif", "pol_45.tif", "pol_90.tif", "pol_135.tif"]

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import stokesbtd as sb
+from stokesbtd.cli.arguments import in_options
 from stokesbtd.io.calibration import read_calibration
 
 MATRIX = np.array([[1, 0, 0, -1], [1, 0.309, 0, -0.951], [1, -0.155, 0.268, -0.951], [1, -0.155, -0.268, -0.951]])
@@ -111,7 +112,7 @@ def test_calibration_dialects(content, family, tmp_path):
     np.testing.assert_array_equal(sb.read_instrument(path), getattr(sb.instruments, family)(swing=0.1, n_frames=4))
     with pytest.raises(sb.InputError, match="calibrates 4 frames but the input has 5") as refusal:
         found.matrix(5)
-    assert "--channels" not in str(refusal.value)  # four of those five are not the four of this scheme
+    assert "channels" not in str(refusal.value)  # four of those five are not the four of this scheme
     assert found.notes == ()
 
 
@@ -122,7 +123,7 @@ def test_calibration_dialects(content, family, tmp_path):
 def test_orientation_settings_are_named_with_their_options(mirror, reference, options, tmp_path):
     summary = POLACQUISITION | {"~ Mirror": mirror, "~ Azimuth Reference (degrees)": reference}
     notes = read_calibration(calibration(tmp_path, {"Summary": summary})).notes
-    assert [f"give {options};" in note for note in notes] == ([True] if options else [])
+    assert [f"give {options};" in in_options(note) for note in notes] == ([True] if options else [])
 
 
 def test_null_values(tmp_path):

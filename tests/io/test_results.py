@@ -7,7 +7,7 @@ import tifffile
 from numpy.testing import assert_array_equal
 
 import stokesbtd as sb
-from stokesbtd.io.results import Image, write_csv, write_json, write_tiff
+from stokesbtd.io.write.files import Image, write_csv, write_json, write_tiff
 
 NAMES = ("$a_{b$", "<x & y>", "k=v\nchannels=9", "偏光 ω")
 
@@ -15,7 +15,7 @@ NAMES = ("$a_{b$", "<x & y>", "k=v\nchannels=9", "偏光 ω")
 @pytest.mark.parametrize("shape", [(4, 5, 7), (3, 6, 3), (1, 5, 4), (4, 1, 1), (2, 1, 9)])
 def test_tiffs_are_imagej_channels_with_names_and_pixel_size(tmp_path, shape):
     data = np.random.default_rng(0).random(shape, np.float32)
-    write_tiff(tmp_path / "a.tif", Image(data, NAMES[: len(data)]), 0.325, info=NAMES[2])
+    write_tiff(tmp_path / "a.tif", Image(data, NAMES[: len(data)]), (0.325, 0.325), info=NAMES[2])
     with tifffile.TiffFile(tmp_path / "a.tif") as tiff:
         assert tiff.imagej_metadata.get("channels", 1) == len(data) == len(tiff.pages)
         assert tiff.imagej_metadata["Info"] == NAMES[2]

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import stokesbtd as sb
-from stokesbtd.io.results_folder import staged
+from stokesbtd.io.write.folder import staged
 
 
 def write(folder, text, names=("stokes.tif", "maps.tif"), overwrite=False, inputs=()):
@@ -23,7 +23,7 @@ def test_results_are_replaced_only_when_asked_and_other_files_stay(tmp_path):
     write(out, "first")
     (out / "notes.txt").write_text("mine")
     before = contents(out)
-    with pytest.raises(sb.InputError, match="--overwrite"):
+    with pytest.raises(sb.InputError, match="overwrite=True"):
         write(out, "second")
     assert contents(out) == before
     write(out, "second", ["stokes.tif"], overwrite=True)
@@ -81,6 +81,6 @@ def test_an_interruption_while_replacing_keeps_the_old_results(tmp_path, monkeyp
 
 
 def test_the_slower_of_two_runs_does_not_replace_the_faster(tmp_path):
-    with pytest.raises(sb.InputError, match="--overwrite"), staged(tmp_path / "out", False):
+    with pytest.raises(sb.InputError, match="overwrite=True"), staged(tmp_path / "out", False):
         write(tmp_path / "out", "faster")
     assert (tmp_path / "out" / "stokes.tif").read_text() == "faster"

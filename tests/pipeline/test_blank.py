@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from scipy.spatial.transform import Rotation
 
 import stokesbtd as sb
-from stokesbtd.optics.matrix import mix
+from stokesbtd.core.matrix import mix
 
 MICROSCOPE = sb.instruments.qlipp(0.1, 5)
 SHAPE = (48, 80)

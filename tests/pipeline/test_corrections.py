@@ -7,9 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import stokesbtd as sb
-from stokesbtd.optics.matrix import mix
-from stokesbtd.pipeline.plane import process
-from stokesbtd.pipeline.settings import Settings
+from stokesbtd.core.matrix import mix
 
 SIX = sb.instruments.six_state()
 STOKES = 100 * sb.simulate.regions((20, 30), seed=1).stokes
@@ -46,7 +44,7 @@ def test_saturated_samples_are_flagged_and_estimated(scale, level, dark):
     gain = 4400 / CLEAN.max()
     raw = (scale * np.minimum(gain * CLEAN + dark, 4095).round()).astype(np.uint16)
     analysis = pinv(raw, dark=scale * dark)
-    assert analysis.saturation_level == level
+    assert analysis.record.choices.saturation_level == level
     assert_array_equal(analysis.saturated, (raw == level).sum(axis=0))
     once = analysis.saturated == 1
     assert once.any()
@@ -84,9 +82,9 @@ def test_a_mosaic_comes_out_at_full_resolution_with_turned_angles(cell):
 def test_cropped_settings_give_the_crop_of_the_result():
     rng = np.random.default_rng(0)
     images = {"dark": rng.random((20, 30)), "blank": 50 + rng.random(CLEAN.shape), "mask": np.ones(CLEAN.shape)}
-    settings = pickle.loads(pickle.dumps(Settings(SIX, method="pinv", segment=False, **images)))
-    part = process(CLEAN[:, 4:16, 2:20], settings.crop(slice(4, 16), slice(2, 20)))
-    assert_allclose(part.stokes, process(CLEAN, settings).stokes[:, 4:16, 2:20])
+    pipeline = pickle.loads(pickle.dumps(sb.Pipeline(SIX, method="pinv", segment=False, **images).fit(CLEAN)))
+    part = pipeline.crop(slice(4, 16), slice(2, 20)).apply(CLEAN[:, 4:16, 2:20])
+    assert_allclose(part.stokes, pipeline.apply(CLEAN).stokes[:, 4:16, 2:20])
 
 
 def test_a_bad_pixel_is_filled_in_but_a_masked_area_has_no_data():
@@ -96,3 +94,11 @@ def test_a_bad_pixel_is_filled_in_but_a_masked_area_has_no_data():
     mask[15, 5] = True
     assert_array_equal(np.isfinite(analysis.images()["polarization"].data[0]), mask)
     assert_array_equal(analysis.stokes[0] > 0, mask)
+
+
+def test_one_dark_pixel_does_not_move_saturated_ones():
+    raw = np.minimum(np.multiply.outer(SIX @ [4000, 3000, 0, 0], np.ones((20, 30))) + 700, 4095).astype(np.uint16)
+    dark = np.full((20, 30), 700.0)
+    dark[0, 0] = 0
+    assert_allclose(pinv(raw, dark=dark).stokes[:, 5:], pinv(raw, dark=700).stokes[:, 5:], atol=1e-3)
+    assert_allclose(pinv(raw, dark=dark).stokes[:, 9, 9], (4000, 3000, 0, 0), atol=0.01)

@@ -5,8 +5,8 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
 import stokesbtd as sb
+from stokesbtd.core.preview import thin
 from stokesbtd.plot.report import ReportData, report, save_png
-from stokesbtd.preview import thin
 
 
 @pytest.fixture

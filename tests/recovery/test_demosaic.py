@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from reference import measured
 from scipy import ndimage
 
 import stokesbtd as sb
 from stokesbtd.metrics import error_db
-from stokesbtd.recovery.mosaic import check_mosaic
+from stokesbtd.recovery.recover import Recovery
 
 ANGLES, SONY = (0, 45, 90, 135), (90, 45, 135, 0)
 CAMERA, LINEAR = sb.instruments.mosaic(), sb.instruments.linear()
@@ -106,7 +107,7 @@ def test_saturated_samples_are_estimated_and_flagged():
     stokes = np.array([1, 0.5, 0.2])[:, None, None] * np.linspace(200, 400, 60) * np.ones((40, 1))
     raw = capture(stokes).clip(max=255)
     assert error_db(sb.recover(raw, CAMERA), stokes) < error_db(sb.recover(raw, CAMERA, saturation=None), stokes) - 15
-    measurement = check_mosaic(raw, CAMERA, None, "auto").measurement()
+    measurement = Recovery(measured(raw, CAMERA)).frames()
     assert measurement.saturated[:, :, -1].all(axis=1).tolist() == [True, False, False, False]
     np.testing.assert_array_equal(measurement.valid, ~measurement.saturated)
 
@@ -119,7 +120,7 @@ def test_nothing_under_a_mask_changes_the_result():
     assert error_db(expected, stokes) < error_db(sb.recover(raw, CAMERA), stokes) + 2
     for hidden in (np.where(mask, raw, np.nan), np.ma.array(np.where(mask, raw, 1e9), mask=~mask)):
         np.testing.assert_array_equal(sb.recover(hidden, CAMERA), expected)
-    assert not check_mosaic(raw, CAMERA, mask, None).measurement().valid[:, ~mask].any()
+    assert not Recovery(measured(raw, CAMERA, mask=mask, saturation=None)).frames().valid[:, ~mask].any()
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import stokesbtd as sb
-from stokesbtd.optics.metric_cone import MetricCone, project_in_metric
+from stokesbtd.core.metric_cone import MetricCone, project_in_metric
 
 
 def random_metric(size, condition, rng):

@@ -136,5 +136,5 @@ def test_bad_noise_is_refused(method, noise):
 
 
 def test_an_unknown_method_is_refused():
-    with pytest.raises(sb.InputError, match="'patches', 'pinv' or 'cone'"):
+    with pytest.raises(sb.InputError, match="'patches', 'pinv', 'cone'"):
         sb.recover(np.ones((6, 4, 4)), SIX, method="bm3d")

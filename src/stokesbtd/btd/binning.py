@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from stokesbtd.btd.target import Gaps, Target
-from stokesbtd.threads import parallel_map, row_bands
+from stokesbtd.runtime.threads import parallel_map, row_bands
 
 
 def binned(target: Target, cell: int) -> Target:

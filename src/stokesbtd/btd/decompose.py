@@ -3,21 +3,26 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stokesbtd.btd import options, starts
+from stokesbtd.btd import checks, starts
 from stokesbtd.btd.factors import Factors
 from stokesbtd.btd.hot_pixels import without_hot_pixels
 from stokesbtd.btd.model import Decomposition
 from stokesbtd.btd.plan import Plan, Request, plain_plan, plan_from_data
 from stokesbtd.btd.solvers.loop import SOLVERS, Solution, solve
-from stokesbtd.errors import InputError
-from stokesbtd.measurement import Measurement, Saturation, check_measurement
-from stokesbtd.optics.matrix import mix
-from stokesbtd.recovery.noise import Noise, resolve_noise
-from stokesbtd.threads import serial_blas
+from stokesbtd.core.instrument import InstrumentLike, as_instrument
+from stokesbtd.core.matrix import mix
+from stokesbtd.core.measurement import Measurement
+from stokesbtd.core.settings import DecomposeSettings, ModelSettings, documents, resolve
+from stokesbtd.prepare.door import measure
+from stokesbtd.prepare.noise_estimate import noise_of
+from stokesbtd.recovery.recover import Recovery
+from stokesbtd.runtime.errors import InputError
+from stokesbtd.runtime.threads import serial_blas
 
 _MAX_ITER = 1000
 _TOL = 1e-5
@@ -34,93 +39,77 @@ class Progress:
     result: Callable[[], Decomposition]  # forms the best model so far
 
 
+@documents(DecomposeSettings)
 def decompose(
     intensities: ArrayLike,
-    instrument: ArrayLike,
+    instrument: InstrumentLike,
     n_states: int | None = None,
     rank: int | Sequence[int] | None = None,
     *,
-    states: ArrayLike | None = None,
-    solver: str = "hals",
-    init: str | Decomposition = "kmeans",
-    objective: str = "auto",
-    scene: str = "auto",
-    noise: Noise | float | None = None,
-    max_iter: int | None = None,
-    tol: float | None = None,
-    seed: int = 0,
-    mask: ArrayLike | None = None,
-    saturation: Saturation = "auto",
     callback: Callable[[Progress], object] | None = None,
+    **settings: Unpack[DecomposeSettings],
 ) -> Decomposition:
     """Split a polarization image into R states, each with a non-negative map of rank L (Barreto et al., 2024).
 
-    intensities, instrument: (M, H, W) frames and the (M, K) matrix that measured them.
-    n_states, rank: R, and one L or one for each state. The data decides what is left out.
-    states: (R, K) states to keep fixed, in this order.
-    solver: "hals", or the paper's "admm" or "bpg".
-    init: "kmeans", "random" or an earlier result.
-    objective: "paper" is cost (5) and nothing else. "auto" keeps the states of regions unbiased.
-    scene: "regions" or "mixture", to overrule what "auto" finds.
-    noise: a standard deviation or a `Noise`, in place of the estimate.
-    max_iter, tol: stop after this many iterations, or once one lowers the cost by less than this share.
-    mask: true where a sample is valid, as (H, W) or (M, H, W). NaN and saturated samples are left out too.
-    saturation: the level at which samples clip, "auto" to find it, or None.
-    callback: called with a `Progress` after each iteration. It may raise StopIteration to end the fit.
+    `intensities` are (M, H, W) frames or a raw mosaic. `n_states` is R, and `rank` one L or one for each state; the
+    data decides what is left out. `callback` is called with a `Progress` after each iteration, and may raise
+    StopIteration to end the fit.
     """
-    options.check_choice("solver", solver, SOLVERS)
-    options.check_choice("objective", objective, ("auto", "paper"))
-    options.check_choice("scene", scene, ("auto", "regions", "mixture"))
-    if not isinstance(init, Decomposition):
-        options.check_choice("init", init, ("kmeans", "random"))
-    limit = _MAX_ITER if max_iter is None else options.check_whole("max_iter", max_iter, 1)
-    options.check_tolerance(0 if tol is None else tol)
+    resolved = resolve(settings, DecomposeSettings, n_states=n_states, rank=rank, method="pinv", segment=False)
     if callback is not None and not callable(callback):
-        raise InputError("callback is not callable; pass a function of one argument.")
-    measurement = check_measurement(intensities, instrument, mask, saturation)
-    empty = None if measurement.valid is None else np.asarray(~measurement.valid.any(axis=0))
-
+        raise InputError("`callback` is not callable; pass a function of one argument.")
     with serial_blas():
-        request = _request(measurement, n_states, rank, states, init, objective, scene, tol, seed)
-        if objective == "auto":
-            measurement = without_hot_pixels(measurement)
-        if objective == "paper" and request.n_states is not None and request.rank is not None:
-            known_noise = None if noise is None else resolve_noise(measurement, noise)
-            plan = plain_plan(measurement, request, options.ranks_for(request.n_states, request.rank))
-        else:
-            known_noise = resolve_noise(measurement, noise)
-            plan = plan_from_data(measurement, request, known_noise)
-        describe = partial(_result, measurement, request, plan, known_noise, solver, empty)
+        measurement = measure(intensities, as_instrument(instrument), resolved)
+        if measurement.instrument.cell:  # its noise is that of the raw samples
+            measurement = Recovery(replace(measurement, noise=noise_of(measurement))).frames()
+        return fit_model(measurement, resolved, callback)
 
-        def should_stop(so_far: Solution) -> bool:
-            try:
-                if callback is not None:
-                    cost = plan.problem.target.user_cost(so_far.costs[-1])
-                    snapshot = replace(so_far, costs=so_far.costs.copy())
-                    callback(Progress(len(so_far.costs), limit, cost, partial(describe, snapshot)))
-            except StopIteration:
-                return True
-            return False
 
-        if tol is None:
-            tol = _TOL_OF_REGIONS if plan.scene == "regions" else _TOL
-        rng = np.random.default_rng(request.seed)
-        start = _start(plan, request, init, rng)
-        return describe(solve(plan.problem, start, SOLVERS[solver](), limit, tol, rng, should_stop))
+def fit_model(
+    measurement: Measurement, settings: ModelSettings, callback: Callable[[Progress], object] | None = None
+) -> Decomposition:
+    """`decompose` for separate frames that have passed the door."""
+    empty = None if measurement.valid is None else np.asarray(~measurement.valid.any(axis=0))
+    request = make_request(settings, measurement.size, measurement.matrix)
+    if request.objective == "auto":
+        measurement = without_hot_pixels(measurement)
+    if request.objective == "paper" and request.n_states is not None and request.rank is not None:
+        plan = plain_plan(measurement, request, checks.ranks_for(request.n_states, request.rank))
+    else:
+        noise = noise_of(measurement)
+        measurement = replace(measurement, noise=noise)
+        plan = plan_from_data(measurement, request, noise)
+    describe = partial(_result, measurement, request, plan, settings["solver"], empty)
+    max_iter, tol = settings["max_iter"] or _MAX_ITER, settings["tol"]
+    if tol is None:
+        tol = _TOL_OF_REGIONS if plan.scene == "regions" else _TOL
+
+    def should_stop(so_far: Solution) -> bool:
+        try:
+            if callback is not None:
+                cost = plan.problem.target.user_cost(so_far.costs[-1])
+                snapshot = replace(so_far, costs=so_far.costs.copy())
+                callback(Progress(len(so_far.costs), max_iter, cost, partial(describe, snapshot)))
+        except StopIteration:
+            return True
+        return False
+
+    rng = np.random.default_rng(request.seed)
+    start = _start(plan, request, settings["init"], rng)
+    return describe(solve(plan.problem, start, SOLVERS[settings["solver"]](), max_iter, tol, rng, should_stop))
 
 
 def _result(
     measurement: Measurement,
     request: Request,
     plan: Plan,
-    noise: Noise | None,
     solver: str,
     empty: np.ndarray | None,
     solution: Solution,
 ) -> Decomposition:
     target = plan.problem.target
     factors, order = solution.factors.canonical(target.scale, keep_order=request.states is not None)
-    residual, residual_over_noise = _residuals(measurement, factors, noise)
+    residual, residual_over_noise = _residuals(measurement, factors)
     renumbered = np.r_[0, np.argsort(order) + 1].astype(np.uint8)
     return Decomposition(
         factors,
@@ -128,7 +117,7 @@ def _result(
         converged=solution.converged,
         residual=residual,
         residual_over_noise=residual_over_noise,
-        noise=noise,
+        noise=measurement.noise,
         objective=request.objective,
         solver=solver,
         scene=plan.scene,
@@ -138,43 +127,34 @@ def _result(
     )
 
 
-def _request(
-    measurement: Measurement,
-    n_states: int | None,
-    rank: int | Sequence[int] | None,
-    states: ArrayLike | None,
-    init: str | Decomposition,
-    objective: str,
-    scene: str,
-    tol: float | None,
-    seed: int,
-) -> Request:
-    shape, size = measurement.frames.shape[1:], measurement.instrument.shape[1]
-    ranks = options.check_rank(rank, shape)
-    fixed = None if states is None else options.check_states(states, size)
-    earlier = init.factors if isinstance(init, Decomposition) else None
-    count = options.agreed_count(
+def make_request(settings: ModelSettings, shape: tuple[int, int], matrix: np.ndarray) -> Request:
+    """Check the settings against one another and against the size of the image."""
+    size = matrix.shape[1]
+    ranks = checks.check_rank(settings["rank"], shape)
+    fixed = None if settings["states"] is None else checks.check_states(settings["states"], size)
+    earlier = None if isinstance(settings["init"], str) else settings["init"].factors
+    count = checks.agreed_count(
         {
-            "n_states": n_states,
+            "n_states": settings["n_states"],
             "rank": len(ranks) if isinstance(ranks, tuple) else None,
             "states": None if fixed is None else len(fixed),
             "init": None if earlier is None else len(earlier.ranks),
         }
     )
     if ranks is not None:
-        options.ranks_for(count or 1, ranks)
+        checks.ranks_for(count or 1, ranks)
     if earlier is not None:
         theirs = (earlier.s.shape[1], earlier.a.shape[1], earlier.b.shape[1]), earlier.ranks
-        ours = (size, *shape), earlier.ranks if ranks is None else options.ranks_for(len(earlier.ranks), ranks)
+        ours = (size, *shape), earlier.ranks if ranks is None else checks.ranks_for(len(earlier.ranks), ranks)
         if theirs != ours:
             raise InputError(
                 f"The earlier result has shape {theirs[0]} and ranks {theirs[1]}, but this fit has shape {ours[0]} "
                 f"and ranks {ours[1]}; start from one that matches, or from 'kmeans'."
             )
         ranks = earlier.ranks
-    precise = np.linalg.cond(measurement.instrument) > _FLOAT32_CONDITION or (tol and tol < _FLOAT32_TOL)
-    dtype = np.float64 if precise else np.float32
-    return Request(count, ranks, fixed, earlier, objective, scene, dtype, options.check_whole("seed", seed, 0))
+    is_precise = np.linalg.cond(matrix) > _FLOAT32_CONDITION or 0 < (settings["tol"] or 0) < _FLOAT32_TOL
+    dtype = np.float64 if is_precise else np.float32
+    return Request(count, ranks, fixed, earlier, settings["objective"], settings["scene"], dtype, settings["seed"])
 
 
 def _start(plan: Plan, request: Request, init: str | Decomposition, rng: np.random.Generator) -> Factors:
@@ -188,12 +168,14 @@ def _start(plan: Plan, request: Request, init: str | Decomposition, rng: np.rand
     return starts.kmeans_start(target, plan.ranks, plan.states, rng)
 
 
-def _residuals(measurement: Measurement, factors: Factors, noise: Noise | None) -> tuple[float, float | None]:
+def _residuals(measurement: Measurement, factors: Factors) -> tuple[float, float | None]:
     """The misfit relative to the frames and to the noise. On a large image, evenly spaced rows stand for all."""
-    rows = slice(None, None, min(measurement.frames[0].size // _RESIDUAL_PIXELS, measurement.frames.shape[1] // 64) | 1)
+    height, width = measurement.size
+    rows = slice(None, None, min(height * width // _RESIDUAL_PIXELS, height // 64) | 1)
+    noise = measurement.noise
     unit = measurement.peak or 1.0
     frames = np.multiply(measurement.frames[:, rows], 1 / unit, dtype=np.float32)
-    misfit = mix((measurement.instrument @ factors.s.T / unit).astype(factors.a.dtype), factors.maps(rows)) - frames
+    misfit = mix((measurement.matrix @ factors.s.T / unit).astype(factors.a.dtype), factors.maps(rows)) - frames
     if measurement.valid is not None:
         frames, misfit = frames[measurement.valid[:, rows]], misfit[measurement.valid[:, rows]]
     cost, energy = float(np.vdot(misfit, misfit)), float(np.vdot(frames, frames))

@@ -6,8 +6,8 @@ from itertools import accumulate
 
 import numpy as np
 
-from stokesbtd.compiled import kernel
-from stokesbtd.optics.cone import as_states
+from stokesbtd.core.cone import as_states
+from stokesbtd.runtime.compiled import kernel
 
 _IMBALANCE = 2.0**20  # of the squared norms of a pair of columns: far from overflow, and rarely reached
 

@@ -1,10 +1,8 @@
 """Lone samples far brighter than the image and than their neighbours, which would capture a term of the model."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from stokesbtd.measurement import Measurement
+from stokesbtd.core.measurement import Measurement
 
 _ABOVE_IMAGE = 2.0  # times the 99th percentile
 _ABOVE_NEIGHBOURS = 2.5  # times the second brightest of the eight, so that a pair is caught too
@@ -27,7 +25,6 @@ def without_hot_pixels(measurement: Measurement) -> Measurement:
     hot = frames[m, i, j] > _ABOVE_NEIGHBOURS * neighbours[-2].astype(float)
     if not hot.any():
         return measurement
-    valid = np.ones(frames.shape, bool) if valid is None else valid.copy()
-    valid[m[hot], i[hot], j[hot]] = False
-    frames = np.where(valid, frames, 0)
-    return replace(measurement, frames=frames, valid=valid, peak=max(float(frames.max()), -float(frames.min())))
+    kept = np.ones(frames.shape, bool)
+    kept[m[hot], i[hot], j[hot]] = False
+    return measurement.only(kept)

@@ -10,9 +10,9 @@ from itertools import combinations
 
 import numpy as np
 
+from stokesbtd.btd.checks import agreed_count, check_rank, check_whole, ranks_for
 from stokesbtd.btd.model import Decomposition
-from stokesbtd.btd.options import agreed_count, check_rank, check_whole, ranks_for
-from stokesbtd.errors import InputError
+from stokesbtd.runtime.errors import InputError
 
 _TOLERANCE = 1e-4  # relative; well above the rounding of float32 factors
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stokesbtd.compiled import kernel
+from stokesbtd.runtime.compiled import kernel
 
 _MAX_ROUNDS = 25
 

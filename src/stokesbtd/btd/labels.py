@@ -7,8 +7,8 @@ steps of a Potts model then weigh that against the neighbours: clear pixels keep
 import numpy as np
 
 from stokesbtd.btd.target import Target
-from stokesbtd.compiled import kernel
-from stokesbtd.threads import parallel_map, row_bands
+from stokesbtd.runtime.compiled import kernel
+from stokesbtd.runtime.threads import parallel_map, row_bands
 
 _ROUNDS = 5
 _COUPLING = 12.0  # of a unanimous neighbourhood, as a log likelihood ratio

@@ -9,13 +9,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stokesbtd.btd.options import Rank, ranks_for
+from stokesbtd.btd.checks import Rank, ranks_for
 from stokesbtd.btd.problem import Problem
 from stokesbtd.btd.solvers.hals import Hals
 from stokesbtd.btd.solvers.loop import solve
 from stokesbtd.btd.starts import kmeans_start
 from stokesbtd.btd.target import Target, reduce_measurement
-from stokesbtd.measurement import Measurement
+from stokesbtd.core.measurement import Measurement
 
 _SIDES = (112, 320)  # of the thinned image: more where the given ranks need it
 _ITERATIONS, _TOL = 50, 1e-3

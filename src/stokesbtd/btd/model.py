@@ -1,14 +1,23 @@
 """The result of `decompose`."""
 
-from dataclasses import dataclass
+import json
+import zipfile
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from os import PathLike
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from stokesbtd.btd.factors import Factors
-from stokesbtd.recovery.noise import Noise
-from stokesbtd.threads import parallel_map, row_bands, serial_blas
+from stokesbtd.core.noise import Noise
+from stokesbtd.runtime.files import write_whole
+from stokesbtd.runtime.threads import parallel_map, row_bands, serial_blas
+
+FORMAT, VERSION = "stokesbtd-model", 1
+SAVED_FACTS = ("converged", "residual", "residual_over_noise", "objective", "solver", "scene")
+_SAVED_IMAGES = ("region_labels", "empty")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,10 +75,18 @@ class Decomposition:
         return labels if self.empty is None else labels * ~self.empty
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write a versioned .npz archive, whole or not at all. `stokesbtd.load` reads it."""
-        from stokesbtd.btd.storage import save
-
-        save(self, path)
+        """Write a versioned .npz archive without pickle, whole or not at all. `stokesbtd.load` reads it."""
+        images = {name: getattr(self, name) for name in _SAVED_IMAGES if getattr(self, name) is not None}
+        facts = {name: getattr(self, name) for name in (*SAVED_FACTS, "ranks", "chosen")}
+        facts |= {"format": FORMAT, "version": VERSION, "noise": self.noise and asdict(self.noise)}
+        facts["images"] = list(images)  # a damaged index can hide a member
+        factors = {"A": self.factors.a.T, "B": self.factors.b.T, "S": self.states.T}
+        arrays: dict[str, Any] = {"facts": json.dumps(facts), **factors, "history": self.history, **images}
+        with write_whole(Path(path), durable=True) as file, zipfile.ZipFile(file, "w", compresslevel=1) as archive:
+            for name, array in arrays.items():
+                archive.compression = zipfile.ZIP_DEFLATED if name in images else zipfile.ZIP_STORED
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.save(member, array, allow_pickle=False)
 
     def __repr__(self) -> str:
         return (

@@ -4,7 +4,7 @@ import numpy as np
 
 from stokesbtd.btd.problem import Block
 from stokesbtd.btd.solvers.hals import Hals
-from stokesbtd.compiled import kernel
+from stokesbtd.runtime.compiled import kernel
 
 _CANDIDATES = 3  # rows that are considered, for each one that is picked
 

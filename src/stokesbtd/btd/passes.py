@@ -13,7 +13,7 @@ import numpy as np
 from stokesbtd.btd.factors import Factors, blocks_of
 from stokesbtd.btd.pixel_kernels import combine, compare, impute
 from stokesbtd.btd.target import Target
-from stokesbtd.threads import parallel_map
+from stokesbtd.runtime.threads import parallel_map
 
 Result = TypeVar("Result")
 

@@ -6,7 +6,7 @@ term stands in for any that is missing. Unsigned indices spare a check for negat
 
 import numpy as np
 
-from stokesbtd.compiled import kernel
+from stokesbtd.runtime.compiled import kernel
 
 
 @kernel

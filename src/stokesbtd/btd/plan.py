@@ -5,18 +5,18 @@ from functools import partial
 
 import numpy as np
 
+from stokesbtd.btd.checks import Rank, ranks_for
 from stokesbtd.btd.factors import Factors
 from stokesbtd.btd.labels import label_pixels
 from stokesbtd.btd.mixtures import MixtureSearch
-from stokesbtd.btd.options import Rank, ranks_for
 from stokesbtd.btd.problem import Problem
 from stokesbtd.btd.ranks import choose_ranks
 from stokesbtd.btd.selection import choose_states
 from stokesbtd.btd.survey import survey_target
 from stokesbtd.btd.target import reduce_measurement
-from stokesbtd.measurement import Measurement
-from stokesbtd.optics.matrix import mix
-from stokesbtd.recovery.noise import Noise
+from stokesbtd.core.matrix import mix
+from stokesbtd.core.measurement import Measurement
+from stokesbtd.core.noise import Noise
 
 _MODEL_ERROR = 0.15  # of a low-rank model of a real image, in each Stokes parameter, relative to the typical s0
 _MOST_SOFTENING = 1e8
@@ -79,7 +79,7 @@ def plan_from_data(measurement: Measurement, request: Request, noise: Noise) -> 
         states = states[pair_states(request.earlier.s, states)[1]]
     labels = label_pixels(target, states, measurement.valid)
     if request.rank is None:
-        spread = target.root @ np.linalg.pinv(measurement.instrument) / target.scale
+        spread = target.root @ np.linalg.pinv(measurement.matrix) / target.scale
         ranks = choose_ranks(target, states, labels, variance * spread @ spread.T)
     else:
         ranks = ranks_for(len(states), request.rank)
@@ -97,6 +97,6 @@ def _typical_levels(measurement: Measurement, noise: Noise) -> tuple[float, floa
     if not present.any():
         return float(noise.variance(np.array(measurement.peak))), measurement.peak
     whole = present.all(axis=0)
-    s0 = mix(np.linalg.pinv(measurement.instrument)[0], frames)[whole] if whole.any() else frames[present]
-    light = np.sqrt(np.mean(s0**2)) * np.linalg.norm(measurement.instrument, 2)
+    s0 = mix(np.linalg.pinv(measurement.matrix)[0], frames)[whole] if whole.any() else frames[present]
+    light = np.sqrt(np.mean(s0**2)) * np.linalg.norm(measurement.matrix, 2)
     return float(noise.variance(frames[present]).mean()), float(light)

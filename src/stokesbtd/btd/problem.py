@@ -12,7 +12,7 @@ import numpy as np
 from stokesbtd.btd.factors import Factors, couple, map_products, owners_of
 from stokesbtd.btd.passes import Passes, Step
 from stokesbtd.btd.target import Target
-from stokesbtd.optics.metric_cone import MetricCone
+from stokesbtd.core.metric_cone import MetricCone
 
 
 class WhitenedCone:

@@ -4,7 +4,7 @@ import numpy as np
 
 from stokesbtd.btd.binning import cell_sums
 from stokesbtd.btd.target import Target
-from stokesbtd.optics.matrix import mix
+from stokesbtd.core.matrix import mix
 
 _LARGEST, _LARGEST_SUM, _ALWAYS_ALLOWED = 64, 256, 16  # an iteration's time grows with the square of the sum
 _LEFT_OUT = 0.001  # the share of a map's energy that may go, beyond its noise

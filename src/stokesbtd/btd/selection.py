@@ -10,9 +10,9 @@ import numpy as np
 
 from stokesbtd.btd.kmeans import kmeans, nearest
 from stokesbtd.btd.survey import FINEST, Survey
-from stokesbtd.compiled import kernel
-from stokesbtd.limits import MAX_STATES
-from stokesbtd.optics.cone import as_states
+from stokesbtd.core.cone import as_states
+from stokesbtd.runtime.compiled import kernel
+from stokesbtd.runtime.limits import MAX_STATES
 
 _FEWEST_WINDOWS = 4
 _SEPARATION = 4.0  # standard deviations between two peaks

@@ -12,9 +12,9 @@ from stokesbtd.btd.problem import Problem
 from stokesbtd.btd.solvers.hals import Hals
 from stokesbtd.btd.solvers.loop import solve
 from stokesbtd.btd.target import Target
-from stokesbtd.compiled import kernel
-from stokesbtd.optics.cone import as_states, random_pure_states
-from stokesbtd.threads import parallel_map, row_bands
+from stokesbtd.core.cone import as_states, random_pure_states
+from stokesbtd.runtime.compiled import kernel
+from stokesbtd.runtime.threads import parallel_map, row_bands
 
 _SAMPLES = 768
 _COARSE_SIDE, _COARSE_ITERATIONS, _COARSE_TOL = 200, 60, 5e-3

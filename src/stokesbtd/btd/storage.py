@@ -1,40 +1,20 @@
-"""The file format of a saved model: a NumPy .npz archive of plain arrays and one JSON text, with no pickle."""
+"""Reading a saved model, which may be damaged or from another program."""
 
 import json
 import math
 import os
 import zipfile
 import zlib
-from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from stokesbtd import limits
-from stokesbtd.atomic import write_whole
 from stokesbtd.btd.factors import Factors
-from stokesbtd.btd.model import Decomposition
-from stokesbtd.errors import InputError
-from stokesbtd.optics.cone import is_physical
-from stokesbtd.recovery.noise import Noise
-
-FORMAT, VERSION = "stokesbtd-model", 1
-_FACTS = ("converged", "residual", "residual_over_noise", "objective", "solver", "scene")
-_IMAGES = ("region_labels", "empty")
-
-
-def save(fit: Decomposition, path: str | os.PathLike[str]) -> None:
-    facts = {name: getattr(fit, name) for name in (*_FACTS, "ranks", "chosen")}
-    facts |= {"format": FORMAT, "version": VERSION, "noise": fit.noise and asdict(fit.noise)}
-    facts["images"] = [name for name in _IMAGES if getattr(fit, name) is not None]  # a damaged index can hide a member
-    arrays: dict[str, Any] = {"facts": json.dumps(facts), "A": fit.factors.a.T, "B": fit.factors.b.T, "S": fit.states.T}
-    arrays |= {name: getattr(fit, name) for name in ("history", *facts["images"])}
-    with write_whole(Path(path), durable=True) as file, zipfile.ZipFile(file, "w", compresslevel=1) as archive:
-        for name, array in arrays.items():
-            archive.compression = zipfile.ZIP_DEFLATED if name in _IMAGES else zipfile.ZIP_STORED
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, array, allow_pickle=False)
+from stokesbtd.btd.model import FORMAT, SAVED_FACTS, VERSION, Decomposition
+from stokesbtd.core.cone import is_physical
+from stokesbtd.core.noise import Noise
+from stokesbtd.runtime import limits
+from stokesbtd.runtime.errors import InputError
 
 
 def load(path: str | os.PathLike[str]) -> Decomposition:
@@ -53,7 +33,7 @@ def load(path: str | os.PathLike[str]) -> Decomposition:
             arrays["history"],
             noise=facts["noise"] and Noise(**facts["noise"]),
             chosen=tuple(facts["chosen"]),
-            **{name: facts[name] for name in _FACTS} | {name: arrays[name] for name in facts["images"]},
+            **{name: facts[name] for name in SAVED_FACTS} | {name: arrays[name] for name in facts["images"]},
         )
         if facts["format"] != FORMAT or not _is_sound(fit):
             raise ValueError("its parts do not fit together")

@@ -8,9 +8,9 @@ import numpy as np
 from stokesbtd.btd.binning import cell_sums
 from stokesbtd.btd.hot_pixels import without_hot_pixels
 from stokesbtd.btd.target import Target, reduce_measurement
-from stokesbtd.measurement import Measurement
-from stokesbtd.recovery.noise import Noise
-from stokesbtd.threads import serial_blas
+from stokesbtd.core.measurement import Measurement
+from stokesbtd.core.noise import Noise
+from stokesbtd.runtime.threads import serial_blas
 
 FINEST = 0.002  # differences in the Poincare ball below this are not told apart
 _WANTED_PRECISION = 0.025  # of one window's point
@@ -50,8 +50,8 @@ def survey_target(target: Target, measurement: Measurement, noise: Noise) -> Sur
     usable = _usable_pixels(measurement)
     stride = max(min(target.shape) // 24, 1)
     sample = target.stokes_of(target.planes[:, ::stride, ::stride].reshape(len(target.root), -1))
-    lit = sample[:, sample[0] >= sample[0].mean() / 2]
-    typical = np.median(_point_variance(lit, measurement.instrument, noise)) if lit.any() else 0.0
+    lit = sample[:, (sample[0] >= sample[0].mean() / 2) & (sample[0] > 0)]
+    typical = np.median(_point_variance(lit, measurement.matrix, noise)) if lit.any() else 0.0
     cell = int(min(np.ceil(np.sqrt(typical) / (2 * _WANTED_PRECISION)), min(target.shape) // 40))
     cell = max(cell, 2, round(np.sqrt(target.planes[0].size) / _MAX_CELLS_A_SIDE))
 
@@ -62,7 +62,7 @@ def survey_target(target: Target, measurement: Measurement, noise: Noise) -> Sur
     cells, areas, windows, area = (array.take(kept, axis=-1) for array in (cells, areas, windows, area))
 
     points = windows[1:] / windows[0]
-    variances = _point_variance(windows / area, measurement.instrument, noise) / area
+    variances = _point_variance(windows / area, measurement.matrix, noise) / area
     deviations = np.sum((cells[:, 1:] - points * cells[:, :1]) ** 2, axis=1) / np.maximum(areas, 1)
     unevenness = deviations.sum(axis=0) * area / windows[0] ** 2 / (3 * len(points))  # by noise alone: `variances`
     variances += 4 * np.maximum(unevenness - 2 * variances, 0)
@@ -75,7 +75,7 @@ def _usable_pixels(measurement: Measurement) -> np.ndarray | None:
     if measurement.valid is None:
         return None
     counts = measurement.valid.sum(axis=0, dtype=np.uint16)
-    return counts >= min(measurement.instrument.shape[1], counts.max())
+    return counts >= min(measurement.matrix.shape[1], counts.max())
 
 
 def _corners(cells: np.ndarray) -> np.ndarray:

@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stokesbtd.measurement import Measurement
-from stokesbtd.optics.matrix import mix
+from stokesbtd.core.matrix import mix
+from stokesbtd.core.measurement import Measurement
 from stokesbtd.recovery.pixelwise import least_squares
-from stokesbtd.threads import parallel_map, row_bands
+from stokesbtd.runtime.threads import parallel_map, row_bands
 
 _BAND_SAMPLES = 2**16  # as float64, a band stays in the cache
 
@@ -64,9 +64,9 @@ class Target:
 def reduce_measurement(measurement: Measurement, softening: float = 0.0, dtype: type = np.float32) -> Target:
     """`softening` is for a P that is scaled to norm 1."""
     frames, valid = measurement.frames, measurement.valid
-    left, strengths, right = np.linalg.svd(measurement.instrument, full_matrices=False)
+    left, strengths, right = np.linalg.svd(measurement.matrix, full_matrices=False)
     peak, gain = measurement.peak or 1.0, strengths[0]
-    matrix, strengths = measurement.instrument / gain, strengths / gain
+    matrix, strengths = measurement.matrix / gain, strengths / gain
     weights = strengths * np.sqrt((1 + softening) / (1 + softening * strengths**2))
     root = (right.T * weights) @ right
     inverse = (right.T / strengths) @ left.T

@@ -1,40 +1,46 @@
 """The commands, each a few calls to the library."""
 
+import sys
 from argparse import Namespace
 from dataclasses import replace
+from typing import Any
 
-from stokesbtd.cli import series, setup
-from stokesbtd.cli.options import is_store
+from stokesbtd.cli import picking, setup
+from stokesbtd.cli.arguments import in_options, is_store
+from stokesbtd.cli.printing import print_facts, print_record
 from stokesbtd.cli.progress import Progress
-from stokesbtd.cli.summary import print_facts, print_states
-from stokesbtd.io.dataset import open_dataset
-from stokesbtd.io.results_folder import check_folder
+from stokesbtd.io.dataset import Dataset, open_dataset
+from stokesbtd.io.formats.ome_zarr import UNFINISHED
 from stokesbtd.io.stack import read_plane
+from stokesbtd.io.write.folder import check_folder
 from stokesbtd.pipeline.analysis import Analysis
 from stokesbtd.pipeline.inspection import inspect_dataset
-from stokesbtd.pipeline.memory import check_memory
-from stokesbtd.pipeline.output import save, write_report
-from stokesbtd.pipeline.plane import process
-from stokesbtd.pipeline.record import notes
+from stokesbtd.pipeline.pipeline import Pipeline
+from stokesbtd.pipeline.tiled.result import IncompleteError
+from stokesbtd.pipeline.tiled.run import run_series
+from stokesbtd.prepare.door import check_layout
+from stokesbtd.prepare.memory import check_memory
+
+_SHOWN_FAILURES = 20
 
 
 def run(args: Namespace) -> None:
+    dataset = open_dataset(args.inputs, **setup.read_hints(args), **picking.selection(args))
+    instrument = setup.instrument(args, dataset.n_frames)
+    settings = setup.settings(args, dataset.n_frames, args.region)
     if is_store(args.output):
-        series.run(args)
+        _run_in_tiles(args, dataset, instrument, settings)
         return
-    selection = series.selection(args)
-    dataset = open_dataset(args.inputs, **setup.read_hints(args), **selection)
-    inputs = tuple(dict.fromkeys([*setup.named_files(args), *(path.absolute() for path in sorted(dataset.paths))]))
-    check_folder(args.output, args.overwrite, inputs)
-    settings = setup.build_settings(args, dataset.n_frames, dataset.channel_names, selection.get("region"))
-    check_memory((dataset.n_frames, *dataset.positions[0].size), dataset.dtype, settings)
-    stack = read_plane(dataset)
-    print(f"Mosaic with the cell {settings.camera}." if settings.camera else stack.order, flush=True)
+    pipeline = Pipeline(instrument, **settings)
+    origin = replace(dataset.origin, files=(*setup.named_files(args), *dataset.origin.files), command=args.words)
+    check_folder(args.output, args.overwrite, origin.files)
+    shape = dataset.n_frames, *dataset.positions[0].size
+    configured = check_layout(shape, pipeline.instrument, pipeline.settings, origin)
+    check_memory(shape, dataset.dtype, configured, pipeline.settings)  # before the frames are read
+    stack = replace(read_plane(dataset), origin=origin)
+    print(f"Mosaic with the cell {configured.cell_text}." if configured.cell else stack.order, flush=True)
     with Progress(args.quiet) as show:
-        analysis = process(stack, settings, show)
-        analysis = replace(analysis, origin=replace(analysis.origin, files=inputs, command=args.words))
-        names = _save(args, analysis, show)
-    _summarize(args, analysis, names)
+        _save(args, pipeline.fit_apply(stack, show), show)
 
 
 recover = run  # its settings differ
@@ -42,8 +48,10 @@ recover = run  # its settings differ
 
 def inspect(args: Namespace) -> None:
     dataset = open_dataset(args.inputs, **setup.read_hints(args))
-    settings = args.instrument and setup.build_settings(args, dataset.n_frames, dataset.channel_names)
-    print_facts(inspect_dataset(dataset, settings))
+    pipeline = None
+    if args.instrument:
+        pipeline = Pipeline(setup.instrument(args, dataset.n_frames), **setup.settings(args, dataset.n_frames))
+    print_facts(inspect_dataset(dataset, pipeline))
 
 
 def demo(args: Namespace) -> None:
@@ -52,21 +60,34 @@ def demo(args: Namespace) -> None:
     check_folder(args.output, args.overwrite)
     with Progress(args.quiet) as show:
         show("Simulating a scene (a first run also compiles, which takes longer)")
-        analysis = analyze_demo(show)
-        names = _save(args, analysis, show)
-    _summarize(args, analysis, names)
+        _save(args, analyze_demo(show), show)
 
 
-def _save(args: Namespace, analysis: Analysis, show: Progress) -> list[str]:
+def _save(args: Namespace, analysis: Analysis, show: Progress) -> None:
     show("Writing the results")
-    return save(analysis, args.output, args.overwrite, None if args.no_report else args.write_report or write_report)
+    names = analysis.save(args.output, args.overwrite, not args.no_report and (args.write_report or True))
+    show.clear()
+    if not args.quiet:
+        print_record(analysis.record.as_json())
+        print(f"Wrote to {args.output}: {', '.join(names)}")
 
 
-def _summarize(args: Namespace, analysis: Analysis, names: list[str]) -> None:
-    if args.quiet:
-        return
-    print(*notes(analysis), sep="\n", end="\n\n")
-    if analysis.fit is not None:
-        print_states(analysis.table())
-        print()
-    print(f"Wrote to {args.output}: {', '.join(names)}")
+def _run_in_tiles(args: Namespace, dataset: Dataset, instrument: Any, settings: dict[str, Any]) -> None:
+    print(f"{dataset.order}\nInput: {dataset.describe()}.", flush=True)
+    options = {"overwrite": args.overwrite, "report": not args.no_report, "inputs": setup.named_files(args)}
+    options |= picking.tiling_options(args)
+    try:
+        with Progress(args.quiet) as show:
+            result = run_series(dataset, instrument, args.output, progress=show, **options, **settings)
+    except IncompleteError as error:
+        for plane, cause in list(error.result.unreadable.items())[1:_SHOWN_FAILURES]:
+            print(f"Unreadable: {plane}: {in_options(cause)}", file=sys.stderr)
+        raise
+    except (KeyboardInterrupt, OSError):
+        if args.output.with_name(args.output.name + UNFINISHED).exists():
+            command = "the same command" + " without --overwrite" * args.overwrite
+            print(f"The finished tiles are kept, and {command} resumes the run.", file=sys.stderr)
+        raise
+    if not args.quiet:
+        print_record(result.record)
+        print(f"The results are in {args.output}")

@@ -12,9 +12,10 @@ from importlib import import_module
 from typing import NoReturn
 
 from stokesbtd import __version__
-from stokesbtd.cli import options, series
+from stokesbtd.cli import arguments, picking
 from stokesbtd.cli.report_process import report_process
-from stokesbtd.errors import InputError
+from stokesbtd.core.settings import ModelSettings, ResultSettings, declared
+from stokesbtd.runtime.errors import InputError
 
 _NUMBER = re.compile(r"-?[\d.]+,?")
 
@@ -42,15 +43,15 @@ def build_parser() -> ArgumentParser:
         ("recover", "recover only the Stokes image"),
     ):
         analysis = command(name, purpose, "INPUT... --instrument NAME|FILE -o DIR")
-        options.add_measurement(analysis, instrument_required=True)
-        options.add_recovery(analysis, with_model=name == "run")
+        arguments.add_measurement(analysis, instrument_required=True)
+        arguments.add_settings(analysis, "Stokes image", declared(ResultSettings))
         if name == "run":
-            options.add_decomposition(analysis)
-        options.add_output(analysis)
-        series.add_arguments(analysis)
+            arguments.add_settings(analysis, "decomposition", declared(ModelSettings))
+        arguments.add_output(analysis)
+        picking.add_arguments(analysis)
     inspect = command("inspect", "show how a file and an instrument are understood", "INPUT...")
-    options.add_measurement(inspect, instrument_required=False)
-    options.add_output(
+    arguments.add_measurement(inspect, instrument_required=False)
+    arguments.add_output(
         command("demo", "analyse a simulated scene and compare with its truth", "[-o DIR]"), "demo-output"
     )
     return parser
@@ -67,11 +68,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         words = sys.argv[1:] if argv is None else argv
         args = build_parser().parse_args(_join_lists(words) or ["--help"], Namespace(words=("stokesbtd", *words)))
-        draws = args.command != "inspect" and not args.no_report and not options.is_store(args.output)
+        draws = args.command != "inspect" and not args.no_report and not arguments.is_store(args.output)
         with report_process() if draws and argv is None else nullcontext() as args.write_report:
             getattr(import_module("stokesbtd.cli.commands"), args.command)(args)
     except InputError as error:
-        return _fail(str(error), 2)
+        return _fail(arguments.in_options(str(error)), 2)
     except MemoryError:
         return _fail("There is not enough memory for this image; process it in tiles with -o NAME.ome.zarr.", 1)
     except OSError as error:

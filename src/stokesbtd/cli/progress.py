@@ -31,6 +31,9 @@ class Progress:
             print(text, file=sys.stderr, flush=True)
 
     def __exit__(self, *_: object) -> None:
+        self.clear()
+
+    def clear(self) -> None:
         if self.width:
             self._rewrite("")
 

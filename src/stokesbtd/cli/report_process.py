@@ -5,6 +5,7 @@ starts first and is ready when the results are. It ends by itself if the command
 """
 
 import gc
+import os
 import pickle
 import subprocess
 import sys
@@ -13,13 +14,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from stokesbtd.child_process import start_module
-
 
 @contextmanager
 def report_process() -> Iterator[Callable[[dict[str, Any], Path], None]]:
-    """Gives a stand-in for `pipeline.output.write_report`, which may be called once."""
-    with start_module(__name__, stderr=subprocess.PIPE) as process:
+    """Gives a stand-in for `pipeline.report.write_report`, which may be called once."""
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}
+    command = [sys.executable, "-P", "-m", __name__]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE, env=environment) as process:
 
         def write_report(content: dict[str, Any], path: Path) -> None:
             errors = process.communicate(pickle.dumps((content, path)))[1].decode(errors="replace")

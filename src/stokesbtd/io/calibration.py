@@ -5,17 +5,18 @@ import json
 import math
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
-from stokesbtd import limits
-from stokesbtd.errors import InputError
+from stokesbtd.core import instruments
+from stokesbtd.core.instrument import Instrument
 from stokesbtd.io.container import read_start, read_text, reading
-from stokesbtd.io.micromanager import read_summary
-from stokesbtd.optics import instruments
+from stokesbtd.io.formats.micromanager import read_summary
+from stokesbtd.runtime import limits
+from stokesbtd.runtime.errors import InputError
 
 _SWING = ("swing (waves)", "swing (fraction)")
 _SCHEME = ("calibration scheme", "acquired using")
@@ -35,10 +36,13 @@ class Calibration:
     notes: tuple[str, ...] = ()  # sentences on settings of the file that are not applied
 
     def matrix(self, n_frames: int | None = None) -> np.ndarray:
+        return self.for_frames(n_frames).matrix
+
+    def for_frames(self, n_frames: int | None) -> Instrument:
         """The instrument, for an acquisition of `n_frames` frames."""
         if n_frames is not None and self.n_frames not in (n_frames, None):
             # The four states of one scheme are not among the five of the other, so picking cannot mend that.
-            aside = ", or, if some frames are not polarization states, list the states with --channels"
+            aside = ", or, if some frames are not polarization states, list the states with `channels`"
             raise InputError(
                 f"{self.path} calibrates {self.n_frames} frames but the input has {n_frames}; "
                 f"use the calibration of this acquisition{aside if n_frames > 5 else ''}."
@@ -46,7 +50,8 @@ class Calibration:
         count = n_frames or self.n_frames
         if count is None:
             raise InputError(f"{self.path} does not say whether there are 4 or 5 frames; give n_frames.")
-        return getattr(instruments, self.family)(swing=self.swing, n_frames=count)
+        built = instruments.FAMILIES[self.family](self.swing, count)
+        return replace(built, wavelength=self.wavelength, dark=self.dark or 0.0, notes=self.notes)
 
 
 def is_calibration(path: str | os.PathLike) -> bool:
@@ -55,7 +60,7 @@ def is_calibration(path: str | os.PathLike) -> bool:
 
 
 def read_calibration(path: str | os.PathLike) -> Calibration:
-    """Read a calibration file. `analyze` and `run_series` take the result as an instrument, with its dark level."""
+    """Read a calibration file. Every function takes the result as an instrument, with its dark level."""
     path = Path(path)
     text = read_text(path)
     with reading(path):
@@ -66,7 +71,7 @@ def read_calibration(path: str | os.PathLike) -> Calibration:
     if swing is None:
         raise InputError(
             f"{path} states no swing; give a calibration file of waveorder, recOrder or PolAcquisition, "
-            "or name the instrument and its --swing."
+            "or name the instrument and its `swing`."
         )
     # The first recOrder wrote PolAcquisition's keys, and beside them the settings of its own states.
     is_polscope = "~ swing (fraction)" in stated and "[lca_ext, lcb_ext]" not in stated
@@ -86,10 +91,10 @@ def _orientation_notes(path: Path, fields: dict[str, Any]) -> tuple[str, ...]:
     """PolAcquisition adds its azimuth reference to every angle, and then mirrors the sum."""
     is_mirrored = str(fields.get("mirror", "")).strip().lower() in ("yes", "true", "on", "1")
     reference = _number(path, fields, ("azimuth reference (degrees)",), is_signed=True)
-    options = {"Mirror": "--flip"} if is_mirrored else {}
+    options = {"Mirror": "`flip=True`"} if is_mirrored else {}
     if reference:
         offset = (-reference if is_mirrored else reference) % 180
-        options[f"an Azimuth Reference of {reference:g} degrees"] = f"--offset {offset:g}"
+        options[f"an Azimuth Reference of {reference:g} degrees"] = f"`offset={offset:g}`"
     if not options:
         return ()
     return (

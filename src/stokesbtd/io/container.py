@@ -6,14 +6,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
-from stokesbtd import limits
-from stokesbtd.errors import InputError
-
-Gamma = float | Literal["srgb"] | None  # the encoding to undo; None for linear values
+from stokesbtd.core.settings import Gamma
+from stokesbtd.runtime import limits
+from stokesbtd.runtime.errors import InputError
 
 _MICROMETRES = {
     **dict.fromkeys(("um", "µm", "μm", "\\u00b5m", "micron", "microns", "micrometer"), 1.0),
@@ -39,6 +38,9 @@ class Spacing:
     time: float | None = None
     pixel_height: float | None = None
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "pixel_height", self.pixel and (self.pixel_height or self.pixel))
+
 
 @dataclass(frozen=True, kw_only=True)
 class Container:
@@ -55,7 +57,8 @@ class Container:
     channel_names: tuple[str, ...] = ()
     spacing: Spacing = Spacing()
     position: str = ""
-    gamma: Gamma = None  # as declared; the pixels are read as stored
+    is_one_channel: bool = False  # so that no other axis is taken for the frames
+    gamma: Gamma | None = None  # as declared; the pixels are read as stored
     lossy: str = ""  # the name of a compression that altered the values
 
     def __post_init__(self) -> None:
@@ -94,10 +97,6 @@ class Container:
     def read_into(self, out: np.ndarray, numbers: Sequence[int], rows: slice, columns: slice) -> None:
         """Fill `out[i]` with a region of frame `numbers[i]`. The slices have a start and a stop inside the frame."""
         raise NotImplementedError
-
-    def files(self, numbers: Sequence[int], rows: slice, columns: slice) -> list[Path]:
-        """The files that `read_into` would take pixels from."""
-        return [self.path]
 
 
 def check_extent(path: Path, n_frames: int, height: int = 1, width: int = 1) -> None:

@@ -2,20 +2,22 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from stokesbtd import limits
-from stokesbtd.errors import InputError
-from stokesbtd.io.axes import frame_table
-from stokesbtd.io.broken import Broken
-from stokesbtd.io.container import Container, Gamma, Spacing
-from stokesbtd.io.encoding import disagreement
-from stokesbtd.io.order import Channels, choose_frames, listing, series_hint
-from stokesbtd.io.sources import Source, open_source
+from stokesbtd.core.origin import Origin
+from stokesbtd.io.container import Container, Spacing
+from stokesbtd.io.formats.encoding import disagreement
+from stokesbtd.io.layout.axes import frame_table
+from stokesbtd.io.layout.frame_names import Channels, choose_frames, listing, series_hint
+from stokesbtd.io.layout.sources import Source, open_source
+from stokesbtd.io.layout.unreadable import Broken
+from stokesbtd.runtime import limits
+from stokesbtd.runtime.errors import InputError
 
 Indices = int | slice | Sequence[int] | None
 Positions = int | str | slice | Sequence[int | str] | None
@@ -45,6 +47,17 @@ class Position:
     @property
     def size(self) -> tuple[int, int]:
         return len(self.rows), len(self.columns)
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "image": None,  # in a store of results
+            "source": self.container.path,
+            "times": list(self.times),
+            "z": list(self.z),
+            "rows": [self.rows.start, self.rows.stop],
+            "columns": [self.columns.start, self.columns.stop],
+        }
 
 
 @dataclass(frozen=True)
@@ -77,20 +90,22 @@ class Dataset:
     def pixel_size(self) -> float | None:
         return self.spacing.pixel
 
-    @property
-    def gamma(self) -> Gamma:
-        """The encoding that the files declare. `read` does not undo it."""
-        return self.positions[0].container.gamma
-
-    @property
-    def lossy(self) -> str:
-        """The name of a compression that altered the values of any position; empty if none did."""
-        return max(position.container.lossy for position in self.positions)
-
-    @property
-    def paths(self) -> set[Path]:
-        """The files and folders that are read."""
-        return {path for position in self.positions for path in position.container.sources}
+    @cached_property
+    def origin(self) -> Origin:
+        containers = [position.container for position in self.positions]
+        files = tuple(sorted({path for container in containers for path in container.sources}))
+        return Origin(
+            Path(self.name).absolute().name,
+            files,
+            self.channel_names,
+            self.spacing.pixel,
+            self.spacing.pixel_height,
+            gamma=containers[0].gamma,
+            lossy=max(container.lossy for container in containers),
+            is_sparse=not set(self.axes).isdisjoint("TZ")
+            or (containers[0].path.is_dir() and files == (containers[0].path,)),
+            positions=tuple(position.as_json() for position in self.positions),
+        )
 
     def describe(self) -> str:
         first = self.positions[0]
@@ -110,23 +125,14 @@ class Dataset:
 
     def read(self, plane: Plane, rows: slice = _WHOLE, columns: slice = _WHOLE) -> np.ndarray:
         """The (M, h, w) frames of a region of a plane."""
-        container, numbers, rows, columns = self._locate(plane, rows, columns)
-        shape = len(numbers), rows.stop - rows.start, columns.stop - columns.start
-        limits.check_size(*shape, self.name)
-        frames = np.empty(shape, self.dtype)
-        container.read_into(frames, numbers, rows, columns)
-        return frames
-
-    def files(self, plane: Plane, rows: slice = _WHOLE, columns: slice = _WHOLE) -> list[Path]:
-        """The files that `read` would take pixels from."""
-        container, numbers, rows, columns = self._locate(plane, rows, columns)
-        return container.files(numbers, rows, columns)
-
-    def _locate(self, plane: Plane, rows: slice, columns: slice) -> tuple[Container, list[int], slice, slice]:
         position = self.positions[plane.position]
         down, across = position.rows[rows], position.columns[columns]
         numbers = position.frames[plane.time, plane.z].tolist()
-        return position.container, numbers, slice(down.start, down.stop), slice(across.start, across.stop)
+        shape = len(numbers), len(down), len(across)
+        limits.check_size(*shape, self.name)
+        frames = np.empty(shape, self.dtype)
+        position.container.read_into(frames, numbers, slice(down.start, down.stop), slice(across.start, across.stop))
+        return frames
 
 
 def open_dataset(
@@ -173,7 +179,7 @@ def open_dataset(
         elif (len(used), container.dtype.name) != (len(summary[0]), found[0].container.dtype.name):
             raise InputError(
                 f"Position {names[index]} has {len(used)} frames of {container.dtype.name} but {found[0].name} has "
-                f"{len(summary[0])} of {found[0].container.dtype.name}; pick positions that are alike with --positions."
+                f"{len(summary[0])} of {found[0].container.dtype.name}; pick positions that are alike with `positions`."
             )
         elif container.gamma != found[0].container.gamma:
             raise disagreement(f"Position {names[index]}", container.gamma, found[0].name, found[0].container.gamma)
@@ -184,7 +190,7 @@ def open_dataset(
 def _wrong_count(container: Container, used: Sequence[str], n_frames: int) -> InputError:
     remedy = "add the frames that are missing"
     if len(used) > n_frames:
-        remedy = "list with --channels the frames that its rows describe" + series_hint(len(used), n_frames)
+        remedy = "list with `channels` the frames that its rows describe" + series_hint(len(used), n_frames)
     return InputError(
         f"{container.path} gives {len(used)} frame{'s' * (len(used) > 1)} ({listing(used)}) but the instrument "
         f"has {n_frames}; give the instrument that took them, or {remedy}."

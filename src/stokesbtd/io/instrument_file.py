@@ -11,11 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
-from stokesbtd import limits
-from stokesbtd.errors import InputError
 from stokesbtd.io.calibration import is_calibration, read_calibration
 from stokesbtd.io.container import read_start, read_text
-from stokesbtd.io.raw import open_npy
+from stokesbtd.io.formats.uncompressed import open_npy
+from stokesbtd.runtime import limits
+from stokesbtd.runtime.errors import InputError
 
 _NUMBER = re.compile(r"[+-]?((\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?|nan|inf)", re.IGNORECASE)
 _COLUMN = re.compile(r"s[ _]?([0-3])\b.*|([iquv])", re.IGNORECASE)

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import DTypeLike
 
-from stokesbtd.errors import InputError
-from stokesbtd.io.container import Gamma, Spacing
+from stokesbtd.core.origin import Origin
 from stokesbtd.io.dataset import Dataset, Region, open_dataset
-from stokesbtd.io.order import Channels
-from stokesbtd.io.sources import Source
+from stokesbtd.io.layout.frame_names import Channels
+from stokesbtd.io.layout.sources import Source
+from stokesbtd.runtime.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,18 +18,23 @@ class Stack:
     """Frames and what their file says about them. It can be passed wherever an (M, H, W) array can."""
 
     intensities: np.ndarray  # (M, H, W), in the type that was stored; M is 1 for a mosaic
-    channel_names: tuple[str, ...]
-    spacing: Spacing
-    axes: str  # as the source was understood, such as YXC
-    order: str  # a sentence that says which frames are used, and why in this order
-    paths: tuple[Path, ...]  # the files that were read
-    gamma: Gamma = None  # as the file declares it; `intensities` are as stored
-    lossy: str = ""  # the name of a compression that altered the values
+    origin: Origin
+    axes: str = "CYX"  # as the source was understood, such as YXC
+    order: str = ""  # a sentence that says which frames are used, and why in this order
+
+    @property
+    def channel_names(self) -> tuple[str, ...]:
+        return self.origin.channel_names
 
     @property
     def pixel_size(self) -> float | None:
         """The width of a pixel, in micrometres."""
-        return self.spacing.pixel
+        return self.origin.pixel_width
+
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        """The files that were read."""
+        return self.origin.files
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -67,19 +72,10 @@ def read_plane(dataset: Dataset) -> Stack:
     """The only plane of a data set."""
     if dataset.n_planes > 1:
         could_be_frames = dataset.n_frames == 1 and dataset.axes == "TYX"
+        aside = ", or give `axes='CYX'` if its time points are the frames" * could_be_frames
         raise InputError(
-            f"{dataset.name} is a series of {dataset.describe()}; process all of it with -o NAME.ome.zarr "
-            "(sb.run_series in Python), or pick one plane by its position, time and z"
-            f"{', or give --axes CYX if its time points are the frames' * could_be_frames}."
+            f"{dataset.name} is a series of {dataset.describe()}; process all of it with `sb.run_series`, "
+            f"or pick one plane with `position`, `time` and `z`{aside}."
         )
     frames = dataset.read(next(dataset.planes()))
-    return Stack(
-        frames,
-        dataset.channel_names,
-        dataset.spacing,
-        dataset.axes,
-        dataset.order,
-        tuple(sorted(dataset.paths)),
-        dataset.gamma,
-        dataset.lossy,
-    )
+    return Stack(frames, dataset.origin, dataset.axes, dataset.order)

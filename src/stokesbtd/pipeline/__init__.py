@@ -1,1 +1,1 @@
-"""From what the camera saved to results: corrections, recovery, decomposition and their record."""
+"""From what the camera saved to results: the `Pipeline`, its `Analysis` and their record."""

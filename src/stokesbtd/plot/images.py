@@ -9,12 +9,13 @@ from matplotlib.colors import Colormap, PowerNorm
 from matplotlib.image import AxesImage
 from numpy.typing import ArrayLike
 
-from stokesbtd.optics import quantities
-from stokesbtd.optics.birefringence import birefringence
-from stokesbtd.optics.cone import is_physical
-from stokesbtd.palette import LABEL_COLORS
+from stokesbtd.core import quantities, quantity_table
+from stokesbtd.core.birefringence import birefringence
+from stokesbtd.core.cone import is_physical
+from stokesbtd.core.label_colors import LABEL_COLORS
+from stokesbtd.core.preview import thin
+from stokesbtd.core.quantity_table import Quantity
 from stokesbtd.plot.style import ANGLES, SMALL, UNPHYSICAL, angle_wheel, color_bar, shades
-from stokesbtd.preview import thin
 
 Limits = tuple[float, float]
 
@@ -82,22 +83,36 @@ def aolp(ax: Axes, stokes: ArrayLike, legend: bool = True) -> AxesImage:
 
 def ellipticity(ax: Axes, stokes: ArrayLike, legend: bool = True) -> AxesImage:
     """The ellipticity angle, with the sign of s3."""
-    image = show(ax, quantities.ellipticity(thin(stokes)), "Ellipticity", shades("RdBu_r"), (-45, 45))
-    if legend:
-        color_bar(ax, image, ticks=(-45, 0, 45), format="{x:.0f}°")
-    return image
+    return panel(ax, stokes, _quantity("ellipticity", circular_light=False), None, legend)
 
 
 def retardance(
     ax: Axes, stokes: ArrayLike, wavelength: float | None = None, limits: Limits | None = None, legend: bool = True
 ) -> AxesImage:
     """The retardance of a sample under circular light, in nm if the wavelength is given and else in degrees."""
-    delay = birefringence(thin(stokes), wavelength).retardance
-    title = f"Retardance ({'nm' if wavelength else 'degrees'})"
-    image = show(ax, delay, title, shades("magma"), limits or (0, upper_limit(delay)))
-    if legend:
+    birefringence(thin(stokes)[:, :1, :1], wavelength)  # refuses a linear image, or a wavelength in other units
+    return panel(ax, stokes, _quantity("retardance", True, wavelength), limits, legend)
+
+
+def panel(ax: Axes, stokes: ArrayLike, quantity: Quantity, limits: Limits | None, legend: bool) -> AxesImage:
+    """Any quantity, as its entry in the table asks."""
+    if quantity.name == "dop":
+        return dop(ax, stokes, limits, legend)
+    if quantity.name == "aolp":
+        return aolp(ax, stokes, legend)
+    assert quantity.panel is not None
+    title, colors, fixed = quantity.panel
+    values = quantity.compute(thin(stokes))
+    image = show(ax, values, title, shades(colors), fixed or limits or (0, upper_limit(values)))
+    if legend and fixed and quantity.unit == "deg":
+        color_bar(ax, image, ticks=np.linspace(*fixed, 3), format="{x:.0f}°")
+    elif legend:
         color_bar(ax, image)
     return image
+
+
+def _quantity(name: str, circular_light: bool, wavelength: float | None = None) -> Quantity:
+    return next(one for one in quantity_table.quantities(4, circular_light, wavelength) if one.name == name)
 
 
 def composite(ax: Axes, stokes: ArrayLike, limits: Limits | None = None) -> AxesImage:

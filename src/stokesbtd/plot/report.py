@@ -14,10 +14,11 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
 
-from stokesbtd.atomic import write_whole
-from stokesbtd.optics.birefringence import birefringence
+from stokesbtd.core.birefringence import birefringence
+from stokesbtd.core.preview import thin
+from stokesbtd.core.quantity_table import Quantity, quantities
 from stokesbtd.plot import images, states
-from stokesbtd.preview import thin
+from stokesbtd.runtime.files import write_whole
 
 _COLUMNS = 4
 _MAPS_A_ROW = 6
@@ -85,7 +86,10 @@ def report(data: ReportData) -> Figure:
     shown = {name: thin(stokes) for name, stokes in versions.items() if stokes is not None}
     height, width = shown[data.method].shape[1:]
     aspect = float(np.clip(height / width, 0.45, 1.3))
-    rows = [(_COLUMNS, _PANEL * aspect, _GAP - _TITLE)] * (len(shown) - 1) + [(_COLUMNS, _PANEL * aspect, _LEGEND)]
+    panels = [one for one in quantities(len(data.stokes), data.birefringence, data.wavelength) if one.panel]
+    columns = max(1 + len(panels), _COLUMNS)
+    tall = ((_WIDTH - _LEFT) / columns - _GAP) * aspect
+    rows = [(columns, tall, _GAP - _TITLE)] * (len(shown) - 1) + [(columns, tall, _LEGEND)]
     n_maps = 0 if data.maps is None else len(data.maps)
     if data.states is not None:
         rows.append((_COLUMNS, _PANEL * max(aspect, 0.75), _LEGEND + 0.18 * ((len(data.states) - 1) // 12)))
@@ -102,7 +106,7 @@ def report(data: ReportData) -> Figure:
     for index, note in enumerate(notes):
         page.text(_LEFT, 0.58 + _LINE * index, note, size=9, color="0.25", family=fonts)
 
-    _compare(page, data, shown)
+    _compare(page, data, shown, panels)
     if data.states is not None:
         _summarize(page, data, len(shown), shown[data.method])
     if data.maps is not None and data.states is not None:
@@ -130,24 +134,20 @@ def save_png(figure: Figure, path: str | Path) -> None:
         file.write(imagecodecs.png_encode(pixels, level=1, filter=imagecodecs.PNG.FILTER.UP))
 
 
-def _compare(page: _Page, data: ReportData, shown: dict[str, np.ndarray]) -> None:
+def _compare(page: _Page, data: ReportData, shown: dict[str, np.ndarray], panels: list[Quantity]) -> None:
     """A row for each version of the Stokes image. The first sets the colour scales, and the last has the legends."""
-    limits: list[Any] = [None] * _COLUMNS
+    limits: dict[str, Any] = {}
     for row, (name, stokes) in enumerate(shown.items()):
         legend = row == len(shown) - 1
-        axes = [page.axes(row, column) for column in range(_COLUMNS)]
-        limits[0] = images.intensity(axes[0], stokes, limits[0], legend).get_clim()
-        limits[1] = images.dop(axes[1], stokes, limits[1], legend).get_clim()
-        if data.birefringence and data.states is None:
-            images.orientation(axes[2], stokes, slow_axis=True)
-        else:
-            images.aolp(axes[2], stokes, legend)
-        if data.birefringence:
-            limits[3] = images.retardance(axes[3], stokes, data.wavelength, limits[3], legend).get_clim()
-        elif len(stokes) == 4:
-            images.ellipticity(axes[3], stokes, legend)
-        else:
-            images.composite(axes[3], stokes, limits[1])
+        axes = [page.axes(row, column) for column in range(page.rows[row][0])]
+        limits["s0"] = images.intensity(axes[0], stokes, limits.get("s0"), legend).get_clim()
+        for ax, quantity in zip(axes[1:], panels, strict=False):
+            if quantity.name == "aolp" and data.birefringence and data.states is None:
+                images.orientation(ax, stokes, slow_axis=True)
+            else:
+                limits[quantity.name] = images.panel(ax, stokes, quantity, limits.get(quantity.name), legend).get_clim()
+        if len(axes) > 1 + len(panels):
+            images.composite(axes[-1], stokes, limits["dop"])
         page.name_row(row, name)
         if row:
             for ax in axes:

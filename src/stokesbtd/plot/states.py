@@ -7,11 +7,11 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from stokesbtd.optics import quantities
-from stokesbtd.palette import LABEL_COLORS
+from stokesbtd.core import quantities
+from stokesbtd.core.label_colors import LABEL_COLORS
+from stokesbtd.core.preview import thin
 from stokesbtd.plot.images import show, upper_limit
 from stokesbtd.plot.style import SMALL, corner, shades
-from stokesbtd.preview import thin
 
 _CIRCLE = np.exp(1j * np.linspace(0, 2 * np.pi, 97))
 _AZIMUTHS, _ELEVATION = np.radians([35, 60, 125, 150, 215, 240, 305, 330]), np.radians(28)  # of the viewer

@@ -6,12 +6,12 @@ from the pixels around it, whose state of polarization is trusted far more than 
 
 import numpy as np
 
-from stokesbtd.compiled import kernel
-from stokesbtd.measurement import Measurement
-from stokesbtd.optics.cone import is_physical
-from stokesbtd.optics.metric_cone import project_in_metric
-from stokesbtd.recovery.noise import Noise
-from stokesbtd.threads import parallel_map, row_bands
+from stokesbtd.core.cone import is_physical
+from stokesbtd.core.measurement import Measurement
+from stokesbtd.core.metric_cone import project_in_metric
+from stokesbtd.core.noise import Noise
+from stokesbtd.runtime.compiled import kernel
+from stokesbtd.runtime.threads import parallel_map, row_bands
 
 _BAND_SAMPLES = 2**18
 _BRIGHTNESS_TRUST = 0.05  # relative to the trust in the neighbours' state
@@ -54,8 +54,8 @@ def refit(
     """
     frames, valid, saturated = measurement.frames, measurement.valid, measurement.saturated
     assert valid is not None
-    unit = float(np.linalg.norm(measurement.instrument, 2))
-    matrix = measurement.instrument / unit
+    unit = float(np.linalg.norm(measurement.matrix, 2))
+    matrix = measurement.matrix / unit
     size = matrix.shape[1]
     strengths = np.linalg.eigvalsh(matrix.T @ matrix)
     least_trust = max(1e-7 * strengths[0], 1e-12)

@@ -9,9 +9,9 @@ Matrices are flat float32 arrays with rows of 16. A group holds 4 of them, the l
 
 import numpy as np
 
-from stokesbtd.compiled import kernel
 from stokesbtd.recovery.lanes import LANES, add_patch, aligned_zeros, entry, load, load_patch, splat, store, total
 from stokesbtd.recovery.matching import MEMBERS
+from stokesbtd.runtime.compiled import kernel
 
 _TERM = MEMBERS * LANES
 _SQUARE = LANES * LANES

@@ -11,9 +11,9 @@ from itertools import product
 
 import numpy as np
 
-from stokesbtd.compiled import kernel
 from stokesbtd.recovery.pixelwise import result_type
-from stokesbtd.threads import parallel_map
+from stokesbtd.runtime.compiled import kernel
+from stokesbtd.runtime.threads import parallel_map
 
 _TILE = (192, 288)  # even, like the margin, so that every tile starts on a cell
 _MARGIN = 16  # the reach of the filters, end to end

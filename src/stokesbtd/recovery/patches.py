@@ -2,20 +2,20 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import product
 
 import numpy as np
 
-from stokesbtd.measurement import Measurement
+from stokesbtd.core.measurement import Measurement
+from stokesbtd.core.noise import Noise
 from stokesbtd.recovery import pyramid
 from stokesbtd.recovery.gaps import incomplete, refit
 from stokesbtd.recovery.groups import filter_groups
 from stokesbtd.recovery.lanes import SIDE
 from stokesbtd.recovery.matching import MEMBERS, OUTSIDE, find_groups
-from stokesbtd.recovery.noise import Noise
-from stokesbtd.threads import parallel_map, row_bands, thread_count
+from stokesbtd.runtime.threads import parallel_map, row_bands, thread_count
 
 _HALVINGS = 3
 _TILE = (64, 256)
@@ -47,12 +47,12 @@ def denoise(stokes: np.ndarray, measurement: Measurement, noise: Noise) -> np.nd
     unit = 2.0 ** math.ceil(math.log2(measurement.peak))
     most = _DEAFENING * unit
     noise = Noise(min(noise.gain, most), float(np.clip(noise.floor, -most * unit, most * unit)))
-    basis, strengths, axes = np.linalg.svd(measurement.instrument, full_matrices=False)
+    basis, strengths, axes = np.linalg.svd(measurement.matrix, full_matrices=False)
     to_channels = strengths[:, None] * axes / unit
     channels = _mix_in_place(to_channels, stokes).astype(np.float32, copy=False)
     mend = None
     if measurement.valid is not None:
-        mend = partial(_mend, channels, replace(measurement, instrument=basis * unit), noise)
+        mend = partial(_mend, channels, measurement.through(basis * unit), noise)
         mend(channels.copy())
     scaled = Noise(noise.gain / unit, noise.floor / unit**2)
     cleaned = _denoise_scale(channels, np.ascontiguousarray(basis), scaled, _HALVINGS, mend)

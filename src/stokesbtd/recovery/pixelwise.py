@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from stokesbtd.measurement import Measurement
-from stokesbtd.optics.metric_cone import MetricCone
+from stokesbtd.core.measurement import Measurement
+from stokesbtd.core.metric_cone import MetricCone
 from stokesbtd.recovery.gaps import fill_gaps
-from stokesbtd.threads import parallel_map, row_bands
+from stokesbtd.runtime.threads import parallel_map, row_bands
 
 _BAND_SAMPLES = 2**17  # as float64, a band stays in the cache
 
@@ -17,7 +17,7 @@ def result_type(frames: np.ndarray) -> type:
 
 def least_squares(measurement: Measurement, *, in_cone: bool = False) -> np.ndarray:
     """The (K, H, W) Stokes image that best fits each pixel's valid samples."""
-    stokes = invert(measurement.frames, measurement.instrument, in_cone=in_cone)
+    stokes = invert(measurement.frames, measurement.matrix, in_cone=in_cone)
     if measurement.valid is not None:
         fill_gaps(stokes, measurement, in_cone=in_cone)
     return stokes
@@ -28,7 +28,7 @@ def complete_frames(measurement: Measurement) -> np.ndarray:
     frames: np.ndarray = measurement.frames.astype(result_type(measurement.frames), order="C")
     if measurement.valid is not None:
         stokes = least_squares(measurement)
-        for frame, row, valid in zip(frames, measurement.instrument, measurement.valid, strict=True):
+        for frame, row, valid in zip(frames, measurement.matrix, measurement.valid, strict=True):
             frame[~valid] = row @ stokes[:, ~valid]
         if measurement.saturated is not None:
             np.maximum(frames, measurement.frames, out=frames, where=measurement.saturated)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from stokesbtd.compiled import kernel
-from stokesbtd.threads import parallel_map, row_bands
+from stokesbtd.runtime.compiled import kernel
+from stokesbtd.runtime.threads import parallel_map, row_bands
 
 
 def _symmetric(*half: float) -> np.ndarray:

@@ -5,7 +5,7 @@ import numpy as np
 from stokesbtd.btd.passes import Step
 from stokesbtd.btd.problem import Block
 from stokesbtd.btd.solvers.scaling import inner_steps
-from stokesbtd.compiled import kernel
+from stokesbtd.runtime.compiled import kernel
 
 _STATE_SWEEPS = 12
 _CHUNK = 128  # image rows that are swept side by side, in the cache

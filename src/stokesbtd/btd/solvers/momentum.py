@@ -7,7 +7,7 @@ import numpy as np
 from stokesbtd.btd.factors import Factors
 from stokesbtd.btd.passes import Step, join
 from stokesbtd.btd.problem import Block, Prepare
-from stokesbtd.compiled import kernel
+from stokesbtd.runtime.compiled import kernel
 
 
 class Momentum:

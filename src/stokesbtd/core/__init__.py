@@ -1,0 +1,1 @@
+"""What the others are made of: instruments, measurements, settings, the cone and its quantities."""

@@ -1,0 +1,139 @@
+"""What took the frames: the matrix P of the measurement model (2), the sampling pattern and the illumination."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Protocol, Self, runtime_checkable
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.typing import ArrayLike, DTypeLike
+
+from stokesbtd.core.matrix import check_matrix
+from stokesbtd.core.settings import OpticsSettings
+from stokesbtd.runtime.errors import InputError
+
+MOSAIC_ANGLES = (0, 45, 90, 135)  # of the rows of a mosaic's matrix
+
+# Of the elliptical states that follow the extinction frame, by family and number of frames.
+AZIMUTHS = {
+    "qlipp": {4: (0, 60, 120), 5: (0, 45, 90, 135)},
+    "polscope": {4: (90, 135, 45), 5: (90, 135, 45, 0)},
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Instrument(NDArrayOperatorsMixin):
+    """An instrument from `sb.instruments`. In arithmetic, in indexing and as an array it is its matrix."""
+
+    matrix: np.ndarray  # (M, K), one row a frame
+    family: str = ""
+    angles: tuple[float, ...] = ()  # of a part that turns, one a frame
+    cell: tuple[int, ...] = ()  # of a mosaic: the angles of its top-left 2 x 2 pixels
+    circular_light: bool = False  # so that the Stokes image gives the sample's birefringence
+    wavelength: float | None = None  # nm
+    dark: float = 0.0  # the level that a calibration states
+    notes: tuple[str, ...] = ()  # for the user
+
+    @property
+    def n_frames(self) -> int:
+        """In one measurement."""
+        return 1 if self.cell else len(self.matrix)
+
+    @property
+    def n_stokes(self) -> int:
+        return self.matrix.shape[1]
+
+    @property
+    def takes_counts(self) -> bool:
+        """False if the frames are Stokes parameters already."""
+        return self.family != "stokes"
+
+    @property
+    def cell_text(self) -> str:
+        return ",".join(map(str, self.cell))
+
+    def configured(self, settings: OpticsSettings) -> Self:
+        """With the user's illumination, and reporting an angle a as offset + a, or after a flip as offset - a.
+
+        A flip is a mirror, which also changes the sign of s3. Under circular light the angle that counts is the slow
+        axis, and s3 keeps its sign, as the retardance is read from it.
+        """
+        circular = self.circular_light if settings["birefringence"] is None else settings["birefringence"]
+        if circular and self.n_stokes == 3:
+            raise InputError("Birefringence needs s3, which this instrument cannot see; leave out `birefringence`.")
+        if settings["wavelength"] and settings["birefringence"] is None and not circular:
+            raise InputError(
+                "A wavelength serves only to give retardance in nm; "
+                "leave it out, or add `birefringence=True` if the sample is under circular light."
+            )
+        turn = np.radians(2 * settings["offset"])
+        change = np.eye(4)
+        change[1:3, 1:3] = [[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]]
+        if settings["flip"]:
+            change *= (1, -1, 1, 1) if circular else (1, 1, -1, -1)
+        matrix = self.matrix @ change[: self.n_stokes, : self.n_stokes].T
+        wavelength = settings["wavelength"] or self.wavelength
+        return replace(self, matrix=matrix, circular_light=bool(circular), wavelength=wavelength)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.matrix, dtype, copy=copy)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if any(isinstance(target, Instrument) for target in options.get("out", ())):
+            del options["out"]  # `instrument *= gains` gives a plain matrix
+        arrays = (one.matrix if isinstance(one, Instrument) else one for one in inputs)
+        return getattr(ufunc, method)(*arrays, **options)
+
+    def __len__(self) -> int:
+        return len(self.matrix)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.matrix[index]
+
+    def __setitem__(self, index: Any, values: ArrayLike) -> None:
+        self.matrix[index] = values
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            if name.startswith("_") or name == "matrix":
+                raise AttributeError(name)
+            return getattr(self.matrix, name)
+
+
+@runtime_checkable
+class Adaptable(Protocol):
+    """An instrument that is known once the number of frames is, as from a calibration file."""
+
+    def for_frames(self, n_frames: int | None) -> Instrument: ...
+
+
+InstrumentLike = Instrument | Adaptable | ArrayLike
+
+
+def as_instrument(given: InstrumentLike) -> Instrument | Adaptable:
+    """Check what a user passed. Only here is the kind of an instrument read off a bare matrix."""
+    if isinstance(given, Instrument):
+        return replace(given, matrix=check_matrix(given.matrix))
+    if isinstance(given, Adaptable):
+        return given
+    matrix = check_matrix(given)
+    if np.array_equal(matrix, np.eye(matrix.shape[1])):
+        return Instrument(matrix, "stokes")
+    if not _is_liquid_crystal(matrix):
+        return Instrument(matrix)
+    directions = np.exp(1j * np.arctan2(matrix[1:, 2], matrix[1:, 1]))
+    for family, azimuths in AZIMUTHS.items():
+        if np.allclose(directions, np.exp(2j * np.radians(azimuths[len(matrix)])), atol=0.1):
+            return Instrument(matrix, family, circular_light=True)
+    return Instrument(matrix, circular_light=True)
+
+
+def _is_liquid_crystal(matrix: np.ndarray) -> bool:
+    """Whether the rows are an extinction frame for s3 > 0 and ellipses around it."""
+    if matrix.shape not in ((4, 4), (5, 4)) or not np.all(matrix[:, 0] > 0):
+        return False
+    circular = matrix[:, 3] / matrix[:, 0]
+    extinction, *ellipses = np.sort(circular)
+    # Past a small swing only the order, with extinction first, tells these from other polarimeters.
+    is_typical = max(ellipses) < -0.01 or circular[0] < -0.99
+    return bool(extinction < -0.99 and np.ptp(ellipses) < 0.1 and is_typical)

@@ -1,0 +1,31 @@
+"""Where frames came from, and what their files say about them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from stokesbtd.core.settings import Gamma
+
+
+@dataclass(frozen=True)
+class Origin:
+    name: str = ""
+    files: tuple[Path, ...] = ()  # never overwritten
+    channel_names: tuple[str, ...] = ()
+    pixel_width: float | None = None  # micrometres
+    pixel_height: float | None = None
+    gamma: Gamma | None = None  # that the files declare
+    lossy: str = ""  # the name of a compression that altered the samples
+    is_sparse: bool = False  # a series or a store, in which a plane that was never written reads as zeros
+    positions: tuple[dict[str, Any], ...] = ()  # what was picked, for run.json
+    command: tuple[str, ...] = ()  # the words of the command line
+
+    @staticmethod
+    def of(source: object) -> "Origin":
+        """That of a stack from `read`. Nothing is known about a plain array."""
+        origin = getattr(source, "origin", None)
+        return origin if isinstance(origin, Origin) else Origin()
+
+    def frame_labels(self, count: int) -> list[str]:
+        """What messages call the frames, and `channels` accepts."""
+        return [name.removeprefix("frame ") for name in self.channel_names] or list(map(str, range(count)))

@@ -1,5 +1,0 @@
-"""The one exception that users need to catch."""
-
-
-class InputError(ValueError):
-    """Bad input. The message is one sentence that gives the cause and the remedy."""

@@ -1,0 +1,70 @@
+"""Which reader a file needs, by its first bytes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from stokesbtd.io.container import Container, read_start
+from stokesbtd.io.formats.bitmaps import open_bmp, open_png
+from stokesbtd.io.formats.encoding import disagreement
+from stokesbtd.io.formats.tiff import open_tiff
+from stokesbtd.io.formats.uncompressed import open_npy
+from stokesbtd.runtime.errors import InputError
+
+SUFFIXES = (".tif", ".tiff", ".tf8", ".btf", ".png", ".bmp", ".npy")
+
+
+def open_file(path: Path) -> list[Container]:
+    """One container for each position in the file."""
+    start = read_start(path)
+    if start.startswith((b"II", b"MM")):
+        return _join_pages(open_tiff(path))
+    for magic, opener in ((b"\x89PNG", open_png), (b"BM", open_bmp), (b"\x93NUMPY", open_npy)):
+        if start.startswith(magic):
+            return [opener(path)]
+    if start.startswith(b"\xff\xd8"):
+        raise InputError(
+            f"{path} is a JPEG, whose compression alters intensities in a way that converting it does not undo; "
+            "export the camera's raw frames as TIFF or PNG."
+        )
+    kind = "is not an image" if start else "is empty"
+    raise InputError(f"{path} {kind}; give a TIFF, PNG, BMP or .npy file, or an OME-Zarr.")
+
+
+def open_image(path: Path) -> Container:
+    """A file that must hold a single position."""
+    first, *others = open_file(path)
+    if others:
+        raise InputError(f"{path} holds {len(others) + 1} positions, unlike the files beside it; give it on its own.")
+    return first
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Joined(Container):
+    parts: tuple[Container, ...]
+
+    def read_into(self, out: np.ndarray, numbers: Sequence[int], rows: slice, columns: slice) -> None:
+        each = int(np.prod(self.parts[0].frame_grid))
+        for place, number in enumerate(numbers):
+            self.parts[number // each].read_into(out[place : place + 1], [number % each], rows, columns)
+
+
+def _join_pages(parts: list[Container]) -> list[Container]:
+    """A TIFF that was written one call at a time is one stack, though each call starts a series."""
+    first = parts[0]
+    if len(parts) == 1 or any(part.position for part in parts):
+        return parts
+    for part in parts:
+        if (part.shape, part.dtype) != (first.shape, first.dtype):
+            raise InputError(
+                f"{first.path} holds pages of {first.shape} {first.dtype.name} and of {part.shape} {part.dtype.name}; "
+                "save frames of one size and type."
+            )
+        if part.gamma != first.gamma:
+            raise disagreement(f"One page of {first.path}", first.gamma, "another", part.gamma)
+    stated = first.stated
+    stated.update(channel_names=(), lossy=max(part.lossy for part in parts))
+    axes, shape = "Q" + first.axes, (len(parts), *first.shape)
+    return [_Joined(path=first.path, axes=axes, shape=shape, parts=tuple(parts), **stated)]

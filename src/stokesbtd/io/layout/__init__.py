@@ -1,0 +1,1 @@
+"""How files, axes and names make up positions and frames."""

@@ -1,0 +1,161 @@
+"""Which axis of a stored array holds the frames. Where two readings are possible, the user is asked."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from stokesbtd.io.container import Container
+from stokesbtd.io.formats.uncompressed import RawArray
+from stokesbtd.io.layout.file_set import FileSet
+from stokesbtd.io.layout.grey import as_grey, looks_grey
+from stokesbtd.runtime.errors import InputError
+
+_FEW = 6  # an axis this short may hold the frames even if another is shorter
+
+
+def frame_table(
+    container: Container, n_frames: int | None, axes: str | None, n_picked: int | None
+) -> tuple[Container, np.ndarray, str]:
+    """The container to read from, its frame numbers as (T, Z, C), and its axes as they were understood.
+
+    When the user picks `n_picked` channels, there may be more of them than `n_frames`.
+    """
+    if n_picked is not None and axes is None and (n_frames == 1 or n_frames not in container.shape):
+        n_frames = None
+    if axes is None:
+        container = _without_false_colour(_channel_last_if_so(container, n_frames), n_frames)
+        letters, grid = _infer(container, n_frames)
+    else:
+        container, letters, grid = _as_stated(container, axes.upper(), n_frames or n_picked)
+    table = np.arange(math.prod(grid)).reshape(*grid, *[1] * (3 - len(grid)))
+    order = letters + "".join(axis for axis in "TZC" if axis not in letters)
+    is_last = container.axes[-1] != "X" and container.shape[-1] > 1
+    understood = letters[:-1] + "YX" + letters[-1] if is_last else letters + "YX"
+    return container, table.transpose([order.index(axis) for axis in "TZC"]), understood
+
+
+def _long_axes(container: Container) -> tuple[str, list[int]]:
+    kept = [
+        (axis, length) for axis, length in zip(container.frame_axes, container.frame_grid, strict=True) if length > 1
+    ]
+    return "".join(axis for axis, _ in kept), [length for _, length in kept]
+
+
+def _bare_array(container: Container) -> RawArray | None:
+    """The array of a file that does not state where its rows and columns are."""
+    array = container.template if isinstance(container, FileSet) else container
+    return array if isinstance(array, RawArray) and set(array.axes) == set("QYX") else None
+
+
+def _channel_last(container: Container) -> Container:
+    if isinstance(container, FileSet):
+        container = replace(container, template=_channel_last(container.template))
+    return replace(container, axes=container.axes[:-3] + "YXC")
+
+
+def _channel_last_if_so(container: Container, n_frames: int | None) -> Container:
+    array = _bare_array(container)
+    if array is None:
+        return container
+    *leading, rows, last = array.shape
+    if n_frames is not None:
+        is_last, is_first = last == n_frames, n_frames in leading
+    elif array.path.suffix.lower() == ".npy":
+        is_last = last <= max(min(leading[-1], rows), _FEW)
+        is_first = leading[-1] <= max(min(rows, last), _FEW)
+    else:  # a TIFF's pages are its frames, unless that would make them a few pixels wide
+        is_last, is_first = 1 < last <= _FEW < min(leading[-1], rows), False
+    if is_last and is_first:
+        outer = "TZ"[: len(container.shape) - 3]
+        raise InputError(
+            f"{array.path} has the shape {array.shape}, which could be {n_frames or leading[-1]} frames first or "
+            f"{last} frames last; say which with `axes='{outer}CYX'` or `axes='{outer}YXC'`."
+        )
+    return _channel_last(container) if is_last else container
+
+
+def _without_false_colour(container: Container, n_frames: int | None) -> Container:
+    letters, grid = _long_axes(container)
+    if "S" not in letters or isinstance(container, FileSet):
+        return container
+    n_samples = grid[letters.index("S")]
+    if n_samples == n_frames and not container.axes.endswith("S"):
+        return container  # planes that a writer tagged as RGB, even if they happen to be equal
+    is_one_frame = n_frames == 1 and container.axes.endswith("S")
+    return as_grey(container) if is_one_frame or looks_grey(container) else container
+
+
+def _infer(container: Container, n_frames: int | None) -> tuple[str, list[int]]:
+    letters, grid = _long_axes(container)
+    frames = _frame_axis(container, letters, grid, n_frames)
+    spare = [axis for axis in "TZ" if axis not in [one for place, one in enumerate(letters) if place != frames]]
+    roles = ""
+    for place, axis in enumerate(letters):
+        if place == frames:
+            roles += "C"
+        elif axis in "TZ" and axis not in roles:
+            roles += axis
+        elif spare and axis != "C" and (axis != "S" or not container.axes.endswith("S")):
+            roles += spare.pop(0)
+        else:
+            raise InputError(
+                f"{container.path} has the axes {container.axes} and the shape {container.shape}, with colours or "
+                "other axes beside time, z and channel; save grey frames, or name the axes with `axes`."
+            )
+    return roles, grid
+
+
+def _frame_axis(container: Container, letters: str, grid: list[int], n_frames: int | None) -> int | None:
+    if "C" in letters:
+        return letters.index("C")
+    if not letters or n_frames == 1 or container.is_one_channel or (letters == "T" and n_frames is None):
+        return None
+    if letters == "TZ" and "C" in container.axes and n_frames is None:
+        return None  # the file states that it has one channel
+    if len(letters) == 1:
+        if n_frames and grid[0] > n_frames and grid[0] % n_frames == 0 and not any(container.channel_names):
+            raise InputError(
+                f"{container.path} has {grid[0]} frames but the instrument has {n_frames}; if they are "
+                f"{grid[0] // n_frames} measurements, give `axes='TCYX'` (one after another) or CTYX (frame by frame), "
+                "and otherwise give the instrument that took them all, or list with `channels` the frames that "
+                "its rows describe."
+            )
+        return 0
+    unstated = [
+        place for place, axis in enumerate(letters) if axis in "QS" or (axis == "Z" and isinstance(container, FileSet))
+    ]
+    fitting = [place for place in unstated if n_frames in (grid[place], None)]
+    if len(fitting) == 1:
+        return fitting[0]
+    names = "TZ"[: len(letters) - 1]
+    raise InputError(
+        f"{container.path} has the shape {container.shape} and does not say which axis holds the "
+        f"{f'{n_frames} ' if n_frames else ''}frames; give `axes`, such as {names}CYX or C{names}YX."
+    )
+
+
+def _as_stated(container: Container, axes: str, n_frames: int | None) -> tuple[Container, str, list[int]]:
+    if len(set(axes)) < len(axes) or not set(axes) <= set("TZCYX") or not axes.endswith(("YX", "YXC")):
+        raise InputError(f"The axes {axes} are not understood; give T, Z and C once at most, and end in YX or YXC.")
+    letters = axes.replace("YX", "")
+    if axes.endswith("C") and _bare_array(container):
+        container = _channel_last(container)
+    if container.axes.endswith("S") and not axes.endswith("C"):
+        container = as_grey(container)
+    if axes.endswith("C") == (container.axes[-1] != "X" and container.shape[-1] > 1):
+        grid = _long_axes(container)[1]
+        for candidate in (list(container.frame_grid), grid, grid or [1]):
+            if len(candidate) == len(letters):
+                return container, letters, candidate
+        is_split = len(grid) == 1 and len(letters) == 2 and "C" in letters
+        if is_split and n_frames is None:
+            raise InputError(
+                f"{container.path} does not say how many of its {grid[0]} frames make a measurement; "
+                "list all those of the first with `channels`: 0,1,2,3 if it has four, 0,1,2,3,4 if five."
+            )
+        if is_split and n_frames and grid[0] % n_frames == 0:
+            return container, letters, [n_frames if axis == "C" else grid[0] // n_frames for axis in letters]
+    raise InputError(
+        f"The axes {axes} do not fit {container.path}, which has the shape {container.shape}; give one letter an axis."
+    )

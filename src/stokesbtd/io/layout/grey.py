@@ -1,0 +1,85 @@
+"""Grey images that were stored as colour."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from stokesbtd.io.container import Container
+from stokesbtd.runtime.errors import InputError
+
+_PROBE = 1024  # side of the region that decides; every region that is read later is checked too
+
+
+@dataclass(frozen=True, kw_only=True)
+class Grey(Container):
+    """A container without its S axis."""
+
+    colour: Container
+
+    @property
+    def sources(self) -> Iterable[Path]:
+        return self.colour.sources
+
+    def read_into(self, out: np.ndarray, numbers: Sequence[int], rows: slice, columns: slice) -> None:
+        for frame, number in zip(out, numbers, strict=True):
+            samples = _read_samples(self.colour, number, rows, columns)
+            if _are_grey(samples) and not _are_opaque(samples):
+                raise InputError(
+                    f"{self.path} has an alpha channel that is not opaque, which may have scaled its values; "
+                    "save the raw grey frame without one, and give the valid pixels with `mask`."
+                )
+            if not _are_grey(samples):
+                raise InputError(
+                    f"{self.path} is a colour image whose {len(samples)} channels differ; "
+                    "save the raw grey frame, or one of its channels."
+                )
+            frame[...] = samples[0]
+
+
+def as_grey(container: Container) -> Container:
+    axis = container.axes.index("S")
+    if container.shape[axis] == 1:
+        return container
+    return Grey(
+        path=container.path,
+        axes=container.axes.replace("S", ""),
+        shape=container.shape[:axis] + container.shape[axis + 1 :],
+        position=container.position,
+        colour=container,
+        **container.stated,
+    )
+
+
+def looks_grey(container: Container) -> bool:
+    rows, columns = (slice(max(side - _PROBE, 0) // 2, min(side, (side + _PROBE) // 2)) for side in container.size)
+    return container.shape[container.axes.index("S")] <= 4 and _are_grey(_read_samples(container, 0, rows, columns))
+
+
+def _sample_numbers(container: Container, number: int) -> list[int]:
+    axis, grid = container.frame_axes.index("S"), container.frame_grid
+    step = math.prod(grid[axis + 1 :])
+    outer, inner = divmod(number, step)
+    return [(outer * grid[axis] + sample) * step + inner for sample in range(grid[axis])]
+
+
+def _read_samples(container: Container, number: int, rows: slice, columns: slice) -> np.ndarray:
+    numbers = _sample_numbers(container, number)
+    samples = np.empty((len(numbers), rows.stop - rows.start, columns.stop - columns.start), container.dtype)
+    container.read_into(samples, numbers, rows, columns)
+    return samples
+
+
+def _are_grey(samples: np.ndarray) -> bool:
+    """Equal colours, with or without an alpha channel. Four equal samples are frames of unpolarized light."""
+    same = [np.array_equal(one, samples[0], equal_nan=one.dtype.kind == "f") for one in samples]
+    if len(samples) in (2, 4):
+        return all(same[:-1]) and (_are_opaque(samples) or not same[-1])
+    return all(same)
+
+
+def _are_opaque(samples: np.ndarray) -> bool:
+    full = np.iinfo(samples.dtype).max if samples.dtype.kind in "iu" else 1
+    return len(samples) not in (2, 4) or bool((samples[-1] == full).all())

@@ -1,1 +1,0 @@
-"""The physics: the Stokes cone, derived quantities and instruments."""

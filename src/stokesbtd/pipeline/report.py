@@ -1,0 +1,46 @@
+"""From the record of a run, on one plane or on a series, to its report."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+WriteReport = Callable[[dict[str, Any], Path], None]
+
+_METHOD_NAMES = {
+    "patches": "Recovered",
+    "pinv": "Pseudo-inverse",
+    "cone": "Cone least squares",
+    "model": "Low-rank model",
+}
+
+
+def report_content(record: dict[str, Any], stokes: np.ndarray, reduction: float) -> dict[str, Any]:
+    """Fields of `ReportData`, for the content of run.json and a Stokes image that is `reduction` times smaller."""
+    settings, shown = record["settings"], record["shown"]
+    return {
+        "stokes": stokes,
+        "states": record["fit"] and np.array(record["fit"]["states"]),
+        "birefringence": settings["birefringence"],
+        "wavelength": settings["wavelength"],
+        "pixel_size": shown["pixel_size_um"] and shown["pixel_size_um"] * reduction,
+        "title": shown["title"],
+        "notes": record["notes"],
+        "method": _METHOD_NAMES[settings["method"]],
+    }
+
+
+def draw_report(content: dict[str, Any]) -> "Figure":
+    from stokesbtd.plot.report import ReportData, report  # Matplotlib is slow to import
+
+    return report(ReportData(**content))
+
+
+def write_report(content: dict[str, Any], path: Path) -> None:
+    from stokesbtd.plot.report import save_png
+
+    save_png(draw_report(content), path)

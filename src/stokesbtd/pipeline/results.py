@@ -1,0 +1,73 @@
+"""Results as named images, and as a folder of files."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+from stokesbtd import __version__
+from stokesbtd.btd.model import Decomposition
+from stokesbtd.core.label_colors import LABEL_COLORS
+from stokesbtd.core.quantity_table import STOKES, Quantity, by_image
+from stokesbtd.io.write.files import Image, write_csv, write_json, write_tiff
+from stokesbtd.io.write.folder import RECORD, RESULTS, staged
+from stokesbtd.pipeline.record import CONVENTIONS, Record
+from stokesbtd.runtime.files import sync
+from stokesbtd.runtime.threads import parallel_map, row_bands
+
+_BAND_PIXELS = 2**15  # the temporaries of a band stay in the cache
+
+
+def stokes_images(stokes: np.ndarray, quantities: list[Quantity]) -> dict[str, Image]:
+    """A Stokes image and what is read off it, as float32 channels by file name."""
+    images = {}
+    for name, group in by_image(quantities).items():
+        data = stokes.astype(np.float32, copy=False) if name == STOKES else _derive(stokes, group)
+        images[name] = Image(data, tuple(quantity.channel for quantity in group))
+    return images
+
+
+def map_names(n_states: int) -> tuple[str, ...]:
+    return tuple(f"state {label}" for label in range(1, n_states + 1))
+
+
+def save_folder(
+    folder: Path,
+    overwrite: bool,
+    record: Record,
+    images: Callable[[], dict[str, Image]],
+    saturated: np.ndarray,
+    fit: Decomposition | None,
+    drawing: Callable[[Path], None] | None,
+) -> list[str]:
+    """Write every result and return their names. The report is drawn, and files go to the disk, beside the writing."""
+    origin = record.origin
+    about = {"software": f"stokesbtd {__version__}", "source": origin.name, "frames": ", ".join(origin.channel_names)}
+    info = "\n".join(f"{key} = {value}" for key, value in (about | CONVENTIONS).items() if value)
+    pixel = origin.pixel_width, origin.pixel_height
+    with staged(folder, overwrite, record.inputs) as stage, ThreadPoolExecutor() as beside:
+        tasks = [beside.submit(drawing, stage / "report.png")] if drawing else []
+        for name, image in (images() | {"saturated": Image(saturated[None], ("saturated samples",))}).items():
+            write_tiff(stage / f"{name}.tif", image, pixel, info)
+            tasks.append(beside.submit(sync, stage / f"{name}.tif"))
+        if fit is not None:
+            write_tiff(stage / "labels.tif", Image(fit.labels[None], ("labels",)), pixel, info, LABEL_COLORS)
+            write_csv(stage / "states.csv", record.table())
+            fit.save(stage / "model.npz")
+        for task in tasks:
+            task.result()
+        names = [name for name in RESULTS if name == RECORD or (stage / name).exists()]
+        write_json(stage / RECORD, record.as_json(names))
+    return names
+
+
+def _derive(stokes: np.ndarray, quantities: list[Quantity]) -> np.ndarray:
+    channels = np.empty((len(quantities), *stokes.shape[1:]), np.float32)
+
+    def fill(rows: slice) -> None:
+        for channel, quantity in zip(channels, quantities, strict=True):
+            channel[rows] = quantity.compute(stokes[:, rows])
+
+    parallel_map(fill, row_bands(stokes.shape[1], stokes.shape[2], _BAND_PIXELS))
+    return channels

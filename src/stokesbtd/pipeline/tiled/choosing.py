@@ -1,0 +1,114 @@
+"""`Pipeline.fit` for a data set: its sample is a collage of patches for the noise, and every tile for the states."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from stokesbtd.btd.plan import Request
+from stokesbtd.btd.selection import choose_states
+from stokesbtd.btd.survey import Survey, merge_surveys
+from stokesbtd.pipeline.choices import Choices
+from stokesbtd.pipeline.tiled.collage import Patch, cut_patches, fit_patches, fit_whole_tile
+from stokesbtd.pipeline.tiled.engine import Engine
+from stokesbtd.pipeline.tiled.job import Job, Unreadable
+from stokesbtd.pipeline.tiled.tasks import fit_states, survey_tile
+from stokesbtd.pipeline.tiled.tiles import Tile
+from stokesbtd.runtime.errors import InputError
+
+_SAMPLED_TILES = 16
+_SAMPLED_PATCHES = 256
+
+
+def choose(engine: Engine, job: Job, request: Request) -> Choices:
+    settings, tiles = job.pipeline.settings, job.tiling.survey_tiles(job.dataset)
+    engine.show("Checking the frames")
+    if len(tiles) > 1:
+        choices = fit_patches(_sample(engine, job, tiles), job)
+    else:
+        choices = _result(engine, fit_whole_tile, job, tiles[0])
+    is_open = settings["saturation"] == "auto"
+    saturation = None if is_open and not job.instrument.takes_counts else settings["saturation"]
+    choices = replace(choices, saturation=saturation)
+    if not settings["segment"] and saturation != "auto":
+        return choices
+
+    survey, richest, level = _survey(engine, job.with_choices(choices), tiles)
+    if saturation == "auto":
+        choices = replace(choices, saturation=level)
+    if survey is None:
+        return choices
+    states, scene = _choose_states(engine, job.with_choices(choices), request, survey, richest)
+    chosen = tuple(name for name in ("n_states", "rank") if getattr(request, name) is None)
+    return replace(choices, states=states if request.states is None else request.states, scene=scene, chosen=chosen)
+
+
+def _choose_states(
+    engine: Engine, job: Job, request: Request, survey: Survey, richest: Tile
+) -> tuple[np.ndarray, str | None]:
+    """The states and the kind of scene. Those that no pixel shows alone come from a fit to one tile."""
+    if request.objective == "paper":
+        return _result(engine, fit_states, job, richest).states if request.states is None else request.states, None
+    palette = choose_states(survey, request.n_states, request.seed)
+    if request.scene == "mixture" or (request.scene == "auto" and not palette.distinct):
+        [(_, fitted)] = engine.map(fit_states, job, [richest])
+        if isinstance(fitted, Choices) and fitted.states is not None and fitted.scene == "mixture":
+            return fitted.states, "mixture"
+    return palette.states, "regions" if request.scene == "auto" else request.scene
+
+
+def _result(engine: Engine, task: Any, job: Job, tile: Tile) -> Any:
+    [(_, result)] = engine.map(task, job, [tile])
+    if isinstance(result, Unreadable):
+        raise InputError(result.cause)
+    return result
+
+
+def _sample(engine: Engine, job: Job, tiles: list[Tile]) -> list[Patch]:
+    """Patches of tiles drawn at random, and of more tiles for as long as those are empty or unreadable."""
+    rng = np.random.default_rng(0)
+    shuffled, unreadable = rng.permutation(len(tiles)), []
+    for start in range(0, len(tiles), _SAMPLED_TILES):
+        drawn = (tiles[number] for number in shuffled[start : start + _SAMPLED_TILES])
+        patches: list[Patch] = []
+        for _, result in sorted(engine.map(cut_patches, job, drawn), key=lambda pair: pair[0]):
+            if isinstance(result, Unreadable):
+                unreadable.append(result)
+            else:
+                patches += result
+        if patches:
+            return [patches[index] for index in rng.permutation(len(patches))[:_SAMPLED_PATCHES]]
+    if unreadable:
+        raise InputError(unreadable[0].cause)
+    raise InputError(f"Every sample of {job.dataset.name} is 0, masked or below the dark level; check those settings.")
+
+
+def _survey(engine: Engine, job: Job, tiles: list[Tile]) -> tuple[Survey | None, Tile, float | None]:
+    """The survey of all tiles, the tile that tells most about the states, and the saturation level."""
+    settings = job.pipeline.settings
+    failure = f"Every sample of {job.dataset.name} is dark or saturated; check those levels."
+    merged, richest, highest = None, (-np.inf, tiles[0]), (-np.inf, False)
+    for tile, found in _in_order(engine.run("Surveying", survey_tile, job, tiles)):
+        if isinstance(found, Unreadable):
+            failure = found.cause
+            continue
+        highest = max(highest, (found.top, found.clips))  # a tile's own top value means nothing if another is higher
+        if found.survey is not None:
+            merged = found.survey if merged is None else merge_surveys([merged, found.survey])
+            worth = found.survey.scatter() if settings["objective"] == "paper" else found.survey.light.sum()
+            richest = max(richest, (worth, tile))
+    if merged is None and settings["segment"]:
+        raise InputError(failure)
+    top, clips = highest
+    return merged, richest[1], top if clips else None
+
+
+def _in_order(results: Iterator[tuple[Tile, Any]]) -> Iterator[tuple[Tile, Any]]:
+    """By tile number, so that the outcome does not depend on which worker was quicker."""
+    early, expected = {}, 0
+    for tile, result in results:
+        early[tile.number] = tile, result
+        while expected in early:
+            yield early.pop(expected)
+            expected += 1

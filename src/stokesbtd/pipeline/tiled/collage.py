@@ -1,0 +1,59 @@
+"""Patches from all over a data set, joined into one image: its noise and frame order stand for the whole."""
+
+from typing import Literal
+
+import numpy as np
+
+from stokesbtd.pipeline.choices import Choices
+from stokesbtd.pipeline.pipeline import Pipeline
+from stokesbtd.pipeline.tiled.job import Job
+from stokesbtd.pipeline.tiled.tasks import has_signal, valid_samples
+from stokesbtd.pipeline.tiled.tiles import Tile
+
+_PATCH = 64
+_PATCHES_A_TILE = 64
+_GAP = 2  # missing columns between patches, so that no estimate reaches across two. Even, for mosaics.
+
+Patch = dict[str, np.ndarray]  # the same pixels of the frames ("raw") and of the dark and mask images
+
+
+def cut_patches(job: Job, tile: Tile) -> list[Patch]:
+    raw, pipeline = job.load(tile)
+    samples = valid_samples(raw, pipeline)
+    if not has_signal(samples, job, pipeline, None):
+        return []
+    pipeline.with_settings(saturation=None).measure(raw, job.origin)  # what the door refuses stays out
+    images = {"raw": raw} | pipeline.images()
+    sides = (side for position in job.dataset.positions for side in position.size)
+    side = max(min(_PATCH, *sides) // 2 * 2, 1)
+    down, across = raw.shape[1] // side, raw.shape[2] // side
+    patches: list[Patch] = []
+    for place in np.random.default_rng(tile.number).permutation(down * across):
+        top, left = (index * side for index in divmod(place, across))
+        where = np.s_[..., top : top + side, left : left + side]
+        if has_signal(samples[where], job, pipeline, None):
+            patches.append({name: np.array(image[where]) for name, image in images.items()})
+        if len(patches) == _PATCHES_A_TILE:
+            break
+    return patches
+
+
+def fit_whole_tile(job: Job, tile: Tile) -> Choices:
+    """For a data set of one tile, which can stand for itself."""
+    return _examine(*job.load(tile), job)
+
+
+def fit_patches(patches: list[Patch], job: Job) -> Choices:
+    def join(images: list[np.ndarray], mode: Literal["edge", "constant"]) -> np.ndarray:
+        gap = [(0, 0)] * (images[0].ndim - 1) + [(0, _GAP)]
+        return np.concatenate([np.pad(image, gap, mode) for image in images], axis=-1)
+
+    joined = {name: join([patch[name] for patch in patches], "edge") for name in patches[0]}
+    everywhere = np.ones(patches[0]["raw"].shape[1:], bool)
+    joined["mask"] = join([patch.get("mask", everywhere) for patch in patches], "constant")
+    raw = joined.pop("raw")
+    return _examine(raw, job.pipeline.with_settings(**joined), job)
+
+
+def _examine(raw: np.ndarray, pipeline: Pipeline, job: Job) -> Choices:
+    return pipeline.with_settings(check_order=job.refuses_order).examine(raw, job.origin)[1]

@@ -1,0 +1,106 @@
+"""What is written once the tiles are done: the tables, the OME metadata, run.json and the report."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from stokesbtd.core.label_colors import LABEL_COLORS
+from stokesbtd.io.container import read_json
+from stokesbtd.io.dataset import Plane
+from stokesbtd.io.write.files import display_range, write_csv, write_json
+from stokesbtd.io.write.folder import RECORD
+from stokesbtd.io.write.ome_zarr_metadata import Channel, describe_image, describe_plate
+from stokesbtd.pipeline.record import Record
+from stokesbtd.pipeline.region_table import labelled_rows, region_columns
+from stokesbtd.pipeline.results import map_names
+from stokesbtd.pipeline.tiled import store
+from stokesbtd.pipeline.tiled.job import Job
+from stokesbtd.pipeline.tiled.journal import Journal
+from stokesbtd.pipeline.tiled.overview import add_report, read_overview
+from stokesbtd.pipeline.tiled.tiles import Tile
+from stokesbtd.runtime.files import DRAFT_SUFFIX
+
+
+def finish(job: Job, tiles: list[Tile], journal: Journal, setup: Record, with_report: bool) -> dict[str, Any]:
+    """Returns the content of run.json."""
+    dataset, images = job.dataset, store.image_names(job.dataset)
+    for draft in job.store.rglob("[0-9a-f]" * 32 + DRAFT_SUFFIX):  # of workers that died
+        draft.unlink(missing_ok=True)
+    facts = dict(sorted(journal.steps["fit"].items()))
+    sums = {tiles[number].plane: np.zeros((len(job.states), 1 + job.instrument.n_stokes)) for number in facts}
+    for number, of_tile in facts.items():
+        sums[tiles[number].plane] += of_tile.get("sums", 0)
+    unreadable: dict[str, str] = {}
+    for number, cause in journal.failures.items():
+        unreadable.setdefault(dataset.plane_name(tiles[number].plane), cause)
+
+    shown = _shown(job, sums, setup.origin.name)
+    positions = [one | {"image": image} for one, image in zip(setup.origin.positions, images, strict=True)]
+    of_store = setup.of_store | {"input": {"positions": positions}, "shown": shown}
+    of_store["top"] = of_store["top"] | {"complete": not unreadable, "unreadable": unreadable}
+    remarks = [f"INCOMPLETE: {len(unreadable)} of {dataset.n_planes} planes are unreadable."] if unreadable else []
+    record = replace(setup, tiles=list(facts.values()), remarks=remarks, of_store=of_store)
+
+    files = [RECORD]
+    if len(job.states):
+        write_csv(job.store / "states.csv", record.table())
+        write_csv(job.store / "regions.csv", list(_plane_rows(job, sums)))
+        files += ["states.csv", "regions.csv"]
+    title = setup.origin.name + " (incomplete)" * bool(unreadable)
+    _describe_images(job, title, read_overview(job.store, shown)[0])
+    write_json(job.store / RECORD, record.as_json(sorted(files)))
+    written = read_json(job.store / RECORD)
+    if with_report:
+        add_report(job.store, written)
+    return written
+
+
+def _shown(job: Job, sums: dict[Plane, np.ndarray], name: str) -> dict[str, Any]:
+    """The plane that shows the most states, and those most evenly. Without states, the one in the middle."""
+    dataset, planes = job.dataset, list(sums)
+    plane = planes[len(planes) // 2]
+    if len(job.states):
+        plane = max(planes, key=lambda plane: np.log1p(sums[plane][:, 0]).sum())
+    return {
+        "title": f"{name}: {dataset.plane_name(plane)}" if dataset.n_planes > 1 else name,
+        "pixel_size_um": dataset.positions[plane.position].container.spacing.pixel,
+        "image": store.image_names(dataset)[plane.position],
+        "time": plane.time,
+        "z": plane.z,
+    }
+
+
+def _plane_rows(job: Job, sums: dict[Plane, np.ndarray]) -> Iterator[dict[str, Any]]:
+    images, quantities = store.image_names(job.dataset), job.quantities
+    has_sizes = all(position.container.spacing.pixel for position in job.dataset.positions)
+    for plane, of_plane in sums.items():
+        position = job.dataset.positions[plane.position]
+        spacing = position.container.spacing
+        area = (spacing.pixel or 0) * (spacing.pixel_height or 0) * has_sizes
+        where = {
+            "position": position.name,
+            "image": images[plane.position],
+            "time": position.times[plane.time],
+            "z": position.z[plane.z],
+        }
+        for row in labelled_rows(region_columns(of_plane, quantities, area)):
+            yield where | row
+
+
+def _describe_images(job: Job, title: str, overview: np.ndarray) -> None:
+    n_quantities, colors = len(job.quantities), LABEL_COLORS[1 : 1 + len(job.states)]
+    channels = [
+        Channel(one.channel, *display_range(image)) for one, image in zip(job.quantities, overview, strict=False)
+    ]
+    for name, color, image in zip(map_names(len(colors)), colors, overview[n_quantities:], strict=True):
+        channels.append(Channel(name, 0.0, display_range(image)[1], color))
+    reds = np.tile([1, 0, 0], (min(job.dataset.n_frames, 255), 1))
+    labels = {name: colors if name == store.REGIONS else reds for name in store.label_names(bool(len(colors)))}
+    images = store.image_names(job.dataset)
+    for index, (image, position) in enumerate(zip(images, job.dataset.positions, strict=True)):
+        name = position.name if image else title
+        describe_image(job.store / image, name, store.pyramid(job, index), channels, labels)
+    if len(images) > 1:
+        describe_plate(job.store, title, images, job.zarr_version)

@@ -1,0 +1,129 @@
+"""All that a worker needs to know. It reaches the workers as a file, beside the results that they write."""
+
+import hashlib
+import pickle
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from stokesbtd import __version__
+from stokesbtd.core.instrument import Instrument
+from stokesbtd.core.origin import Origin
+from stokesbtd.core.quantity_table import Quantity, quantities
+from stokesbtd.io.dataset import Dataset
+from stokesbtd.pipeline.choices import Choices
+from stokesbtd.pipeline.pipeline import Pipeline
+from stokesbtd.pipeline.tiled.journal import JOURNAL
+from stokesbtd.pipeline.tiled.tiles import Tile, Tiling
+from stokesbtd.runtime.errors import InputError
+from stokesbtd.runtime.files import write_whole
+from stokesbtd.runtime.threads import serial_blas, use_threads
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """The result for a tile whose input cannot be read or used. The other tiles go on."""
+
+    cause: str
+
+
+@dataclass(frozen=True)
+class Job:
+    dataset: Dataset
+    pipeline: Pipeline
+    instrument: Instrument  # as the door sets it up
+    tiling: Tiling
+    store: Path
+    zarr_version: str
+    threads: int
+    refuses_order: bool = True
+    images: tuple[str, ...] = ()  # of the pipeline, which are in files
+    posted: Path | None = None  # on a worker, the file that the job came from
+
+    @property
+    def origin(self) -> Origin:
+        """Of any one tile."""
+        return Origin(channel_names=self.dataset.channel_names)
+
+    @property
+    def quantities(self) -> list[Quantity]:
+        return quantities(self.instrument.n_stokes, self.instrument.circular_light, self.instrument.wavelength)
+
+    @property
+    def states(self) -> np.ndarray:
+        """(R, K), with R = 0 if nothing is decomposed."""
+        choices = self.pipeline.choices
+        return np.empty((0, self.instrument.n_stokes)) if choices is None or choices.states is None else choices.states
+
+    def with_images_in_files(self) -> Self:
+        """So that each tile reads only its own part of them."""
+        images = self.pipeline.images()
+        pipeline = self.pipeline.with_settings(**dict.fromkeys(images))
+        if pipeline.blank is not None:
+            images["blank"] = pipeline.blank.stokes
+            pipeline.blank = replace(pipeline.blank, stokes=np.empty(0))
+        for name, image in images.items():
+            with write_whole(self.store / JOURNAL / f"{name}.npy") as file:
+                np.save(file, image)
+        return replace(self, pipeline=pipeline, images=tuple(images))
+
+    def with_choices(self, choices: Choices) -> Self:
+        pipeline = self.pipeline.with_settings(**choices.as_settings())
+        pipeline.choices = choices
+        return replace(self, pipeline=pipeline)
+
+    def load(self, tile: Tile) -> tuple[np.ndarray, Pipeline]:
+        """The raw frames and the pipeline of a tile with its margin."""
+        images = {name: np.load(self.store / JOURNAL / f"{name}.npy", "r") for name in self.images}
+        blank = images.pop("blank", None)
+        pipeline = self.pipeline.with_settings(**images)
+        pipeline.blank = pipeline.blank and replace(pipeline.blank, stokes=blank)
+        window = tile.rows.window, tile.columns.window
+        return self.dataset.read(tile.plane, *window), pipeline.crop(*window)
+
+    def check_wanted(self) -> None:
+        """A task can outlive its driver. It must not write into the run that comes after."""
+        if self.posted is not None and not self.posted.is_file():
+            raise FileNotFoundError(f"The run that wrote to {self.store} has ended")
+
+    def post(self) -> "PostedJob":
+        data = pickle.dumps(self)
+        digest = hashlib.sha256(data).hexdigest()
+        path = self.store / JOURNAL / f"{digest[:16]}.job"
+        with write_whole(path) as file:
+            file.write(data)
+        return PostedJob(path, digest, __version__)
+
+
+@dataclass(frozen=True)
+class PostedJob:
+    """The digest comes with each task, so a file that was altered is never unpickled."""
+
+    path: Path
+    digest: str
+    version: str
+
+    def __call__(self, task: Callable[[Job, Tile], Any], tile: Tile) -> Any:
+        """Run a task on a worker."""
+        if self.version != __version__:
+            raise InputError(f"A worker has stokesbtd {__version__}, not {self.version}; install one version on all.")
+        if not self.path.is_file():
+            raise InputError(f"A worker cannot see {self.path.parent}; put the input and output on shared storage.")
+        job = _fetch(self)
+        with use_threads(job.threads), serial_blas():
+            try:
+                return task(job, tile)
+            except InputError as error:
+                return Unreadable(str(error))
+
+
+@lru_cache(maxsize=1)
+def _fetch(posted: PostedJob) -> Job:
+    data = posted.path.read_bytes()
+    if hashlib.sha256(data).hexdigest() != posted.digest:
+        raise InputError(f"{posted.path} changed during the run; repeat the command.")
+    return replace(pickle.loads(data), posted=posted.path)

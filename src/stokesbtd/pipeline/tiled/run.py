@@ -1,0 +1,72 @@
+"""`run_series`: any data set, from files to an OME-Zarr."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Literal, TypedDict, Unpack, cast
+
+from stokesbtd.core.instrument import Instrument, InstrumentLike
+from stokesbtd.core.settings import Settings, documents
+from stokesbtd.io.dataset import Dataset, Indices, Positions, Region, open_dataset
+from stokesbtd.io.formats.ome_zarr import require_large
+from stokesbtd.io.layout.frame_names import Channels
+from stokesbtd.io.layout.sources import Source
+from stokesbtd.pipeline.pipeline import Pipeline, Show, show_nothing
+from stokesbtd.pipeline.tiled.result import IncompleteError, SeriesResult
+
+
+class Picks(TypedDict, total=False):
+    channels: Channels | None
+    axes: str | None
+    positions: Positions
+    times: Indices
+    z: Indices
+    region: Region | None
+
+
+class SeriesSettings(Settings, Picks):
+    pass
+
+
+@documents(Settings)
+def run_series(
+    source: Source | Dataset,
+    instrument: InstrumentLike,
+    output: str | os.PathLike,
+    *,
+    tile: int = 2048,
+    workers: int | None = None,
+    scheduler: Any = None,
+    zarr_version: Literal["0.4", "0.5"] = "0.4",
+    overwrite: bool = False,
+    report: bool = True,
+    progress: Show | None = None,
+    inputs: Iterable[Path] = (),
+    **settings: Unpack[SeriesSettings],
+) -> SeriesResult:
+    """Analyse a series, plate or slide in tiles, with one set of states, and write an OME-Zarr.
+
+    `source` is what `open_dataset` takes or returns. `instrument` and the other keywords are those of `analyze`, and
+    those of `open_dataset` that pick channels, planes and a region. `workers` single-threaded processes are started
+    on this machine, by default one a core, unless `scheduler` is a Dask `Client`, a cluster or its address. `inputs`
+    are further files that must not be replaced.
+
+    A call that was interrupted resumes when it is repeated. If planes are unreadable, the rest is written and an
+    `InputError` names them; its `result` is what would have been returned.
+    """
+    require_large("zarr", "loky", "distributed")
+    from stokesbtd.pipeline.tiled.steps import SeriesRun
+
+    given: dict[str, Any] = dict(settings)
+    picks = {
+        name: given.pop(name) for name in Picks.__annotations__ if name in given and not isinstance(source, Dataset)
+    }
+    pipeline = Pipeline(instrument, **cast(Settings, given))
+    if not isinstance(source, Dataset):
+        n_frames = pipeline.instrument.n_frames if isinstance(pipeline.instrument, Instrument) else None
+        source = open_dataset(source, n_frames=n_frames, **picks)
+    run = SeriesRun(source, pipeline, tile, zarr_version, progress or show_nothing)
+    result = SeriesResult.of(*run.write(output, overwrite, report, inputs, scheduler, workers))
+    if result.unreadable:
+        raise IncompleteError(result)
+    return result

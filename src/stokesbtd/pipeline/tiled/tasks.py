@@ -1,0 +1,149 @@
+"""What a worker does with one tile. Every task gives the same bytes each time, so it is safe to repeat."""
+
+import io
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from stokesbtd.btd.factors import blocks_of
+from stokesbtd.btd.survey import Survey, survey
+from stokesbtd.core.matrix import mix
+from stokesbtd.io.container import overlap
+from stokesbtd.io.stack import Stack
+from stokesbtd.pipeline.choices import Choices
+from stokesbtd.pipeline.pipeline import Pipeline, count_saturated
+from stokesbtd.pipeline.record import TileFacts, tile_facts
+from stokesbtd.pipeline.tiled import store
+from stokesbtd.pipeline.tiled.job import Job
+from stokesbtd.pipeline.tiled.journal import JOURNAL, Checksums
+from stokesbtd.pipeline.tiled.tiles import Tile
+from stokesbtd.pipeline.tiled.writer import TileWriter
+from stokesbtd.prepare.door import dark_level
+from stokesbtd.prepare.noise_estimate import noise_of
+from stokesbtd.prepare.saturation import find_saturation
+from stokesbtd.recovery.recover import Recovery
+
+_MIXTURE_SIDE = 512
+
+
+@dataclass(frozen=True)
+class TileSurvey:
+    """What one tile adds to the choices that hold for all."""
+
+    top: float  # its highest valid sample
+    clips: bool  # that value looks like a saturation level
+    survey: Survey | None
+
+
+def valid_samples(raw: np.ndarray, pipeline: Pipeline) -> np.ndarray:
+    """The frames, with 0 for masked and NaN samples."""
+    if (mask := pipeline.images().get("mask")) is not None:
+        raw = np.where(mask > 0, raw, 0)
+    return np.where(np.isfinite(raw), raw, 0) if raw.dtype.kind == "f" else raw
+
+
+def has_signal(samples: np.ndarray, job: Job, pipeline: Pipeline, level: float | None) -> bool:
+    """False for the tiles that would be refused as an image of their own: all masked, dark or saturated."""
+    low, high = samples.min(), samples.max()
+    dark = np.asarray(dark_level(job.instrument, pipeline.settings))
+    if (low == 0 and high == 0) or (dark.any() and high <= dark.min()):
+        return False
+    return level is None or high < level or bool(np.any((samples < level) & (samples != 0)))
+
+
+def survey_tile(job: Job, tile: Tile) -> TileSurvey:
+    raw, pipeline = job.load(tile)
+    samples, level = valid_samples(raw, pipeline), pipeline.settings["saturation"]
+    if isinstance(level, str):
+        level = find_saturation(samples, job.instrument)
+    found = None
+    if pipeline.settings["segment"] and has_signal(samples, job, pipeline, level) and _is_lit(pipeline):
+        frames = pipeline.for_model(Recovery(pipeline.measure(raw, job.origin)).frames())
+        found = survey(frames, noise_of(frames))
+    return TileSurvey(float(samples.max()), level is not None, found)
+
+
+def fit_states(job: Job, tile: Tile) -> Choices | None:
+    """What a fit to one tile decides. The search for a mixture needs only its centre."""
+    raw, pipeline = job.load(tile)
+    settings = pipeline.settings
+    side = max(_MIXTURE_SIDE, int(np.max(settings["rank"] or 0)))
+    rows, columns = (slice(max(size - side, 0) // 4 * 2, (size + side) // 2) for size in raw.shape[1:])
+    centre = valid_samples(raw, pipeline)[:, rows, columns]
+    if settings["objective"] != "paper" and has_signal(centre, job, pipeline, _level(pipeline)):
+        raw, pipeline = raw[:, rows, columns], pipeline.crop(rows, columns)
+    choices = pipeline.fit(raw).choices
+    return choices and replace(choices, start=None)
+
+
+def process_tile(job: Job, tile: Tile) -> tuple[TileFacts, Checksums]:
+    """Analyse a tile with its margin, and write the results inside the margin."""
+    raw, pipeline = job.load(tile)
+    write = TileWriter(job, tile)
+    core = tile.rows.core_in_window, tile.columns.core_in_window
+    samples, level = valid_samples(raw, pipeline), _level(pipeline)
+    if not has_signal(samples, job, pipeline, level) or not _is_lit(pipeline):
+        return _write_empty(write, samples[:, *core] >= (level or np.inf)), write.checksums
+    del samples
+    analysis = pipeline.apply(Stack(raw, job.origin))
+    fit = analysis.fit
+    if tile.is_whole_plane or pipeline.settings["method"] != "model":
+        write.stokes(analysis.stokes[:, *core])
+    write.labels(store.SATURATED, analysis.saturated[core])
+    if fit is not None:
+        write.labels(store.REGIONS, fit.labels[core])
+        if tile.is_whole_plane:
+            write.maps(fit.maps)
+        else:
+            factors = io.BytesIO()
+            np.savez(factors, a=fit.factors.a, b=fit.factors.b, ranks=fit.ranks)
+            write.file(_factors_name(tile), factors.getvalue())
+    return tile_facts(analysis.stokes, analysis.saturated, fit, core), write.checksums
+
+
+def blend_tile(job: Job, tile: Tile) -> Checksums:
+    """Write a tile's maps, faded into those of its neighbours, since two low-rank fits never quite meet."""
+    size = tile.rows.stop - tile.rows.start, tile.columns.stop - tile.columns.start
+    maps, total = np.zeros((len(job.states), *size), np.float32), np.zeros(size, np.float32)
+    for other in job.tiling.around(tile):
+        path = job.store / _factors_name(other)
+        if not path.is_file():  # empty or unreadable
+            continue
+        rows, to_rows = overlap(other.rows.window, tile.rows.core)
+        columns, to_columns = overlap(other.columns.window, tile.columns.core)
+        down, across = other.rows.weights()[rows], other.columns.weights()[columns]
+        with np.load(path) as factors:
+            a, b = factors["a"][:, rows] * down, factors["b"][:, columns] * across
+            for one, block in zip(maps, blocks_of(tuple(factors["ranks"].tolist())), strict=True):
+                one[to_rows, to_columns] += a[block].T @ b[block]
+        total[to_rows, to_columns] += np.outer(down, across)
+    maps /= total
+    write = TileWriter(job, tile)
+    write.maps(maps)
+    if job.pipeline.settings["method"] == "model":
+        write.stokes(mix(job.states.T.astype(np.float32), maps))
+    return write.checksums
+
+
+def _level(pipeline: Pipeline) -> float | None:
+    return pipeline.choices.saturation_level if pipeline.choices else None
+
+
+def _is_lit(pipeline: Pipeline) -> bool:
+    return pipeline.blank is None or bool(pipeline.blank.stokes[0].any())
+
+
+def _write_empty(write: TileWriter, is_saturated: np.ndarray) -> TileFacts:
+    """No light is a Stokes vector of 0, while a tile that is saturated all over stays NaN."""
+    size, (n_states, n_stokes) = is_saturated.shape[1:], write.job.states.shape
+    saturated, stokes = count_saturated(is_saturated, size), np.zeros((n_stokes, *size), np.float32)
+    if saturated.any():
+        write.labels(store.SATURATED, saturated)
+    else:
+        write.stokes(stokes)
+        write.maps(np.zeros((n_states, *size), np.float32))
+    return tile_facts(stokes, saturated, None)
+
+
+def _factors_name(tile: Tile) -> str:
+    return f"{JOURNAL}/factors{tile.number}.npz"

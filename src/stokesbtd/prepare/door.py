@@ -1,0 +1,122 @@
+"""The one door: every entry point turns frames and an instrument into a `Measurement` here."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from stokesbtd.core.instrument import MOSAIC_ANGLES, Adaptable, Instrument
+from stokesbtd.core.measurement import Measurement, split_cells
+from stokesbtd.core.noise import given_noise
+from stokesbtd.core.origin import Origin
+from stokesbtd.core.settings import Gamma, Saturation, Settings
+from stokesbtd.prepare.arrays import as_frames, as_image
+from stokesbtd.prepare.memory import check_memory
+from stokesbtd.prepare.order_check import check_named_angles
+from stokesbtd.prepare.response import linearized
+from stokesbtd.prepare.saturation import find_saturation
+from stokesbtd.prepare.unacquired import check_acquired
+from stokesbtd.runtime import limits
+from stokesbtd.runtime.errors import InputError
+
+_INPUT = "The input"
+
+
+def measure(
+    source: ArrayLike,
+    instrument: Instrument | Adaptable,
+    settings: Settings,
+    origin: Origin | None = None,
+    what: str = _INPUT,
+) -> Measurement:
+    """Check what a user passed, and correct it to linear light. Nothing under a mask reaches the result."""
+    origin = origin or Origin.of(source)
+    frames = as_frames(source, what)
+    if isinstance(instrument, Instrument) and instrument.cell and _are_demosaiced(frames):
+        instrument = replace(instrument, cell=(), angles=MOSAIC_ANGLES)
+    instrument = check_layout(frames.shape, instrument, settings, origin, what)
+    check_memory(frames.shape, frames.dtype, instrument, settings)
+    dark = as_image(dark_level(instrument, settings), "dark", frames.shape)
+
+    measurement = _without_missing(frames, instrument, settings["mask"])
+    measurement = _with_saturation(measurement, settings["saturation"])
+    check_acquired(measurement, frames, origin, what)
+    measurement = linearized(measurement, stated_gamma(settings, origin), dark)
+    if measurement.valid is not None and not measurement.valid.any():
+        raise InputError("Every sample is masked, NaN or saturated; check the mask and the saturation level.")
+    if measurement.peak and not limits.MAGNITUDES[0] <= measurement.peak <= limits.MAGNITUDES[1]:
+        raise InputError(
+            f"The largest intensity is {measurement.peak:.3g}, outside the limits {limits.MAGNITUDES}; "
+            "rescale the frames."
+        )
+    return measurement if settings["noise"] is None else replace(measurement, noise=given_noise(settings["noise"]))
+
+
+def check_layout(
+    shape: tuple[int, ...], instrument: Instrument | Adaptable, settings: Settings, origin: Origin, what: str = _INPUT
+) -> Instrument:
+    """The checks that need no pixels. Returns the instrument as it is set up for frames of this shape."""
+    if not isinstance(instrument, Instrument):
+        instrument = instrument.for_frames(shape[0])
+    if instrument.cell:
+        if shape[0] != 1 or min(shape[1:]) < 2:
+            raise InputError(
+                f"{what} has {shape[0]} frames of {shape[1]} x {shape[2]} pixels but a mosaic is one raw image of "
+                "at least 2 x 2; give one image, or use the linear instrument for frames that are already split."
+            )
+        if origin.lossy:
+            raise InputError(
+                f"{what} has {origin.lossy} compression, which may be lossy and then mixes the pixels of a mosaic; "
+                "save the raw image without it."
+            )
+    elif shape[0] != instrument.n_frames:
+        is_last = shape[-1] == instrument.n_frames
+        remedy = "put the frames first, with np.moveaxis(frames, -1, 0)" if is_last else "give one row for each frame"
+        raise InputError(
+            f"{what} has {shape[0]} frames but the instrument matrix has {instrument.n_frames} rows; {remedy}."
+        )
+    if settings["check_order"]:
+        check_named_angles(instrument.angles, origin.channel_names)
+    return instrument.configured(settings)
+
+
+def dark_level(instrument: Instrument, settings: Settings) -> ArrayLike:
+    return instrument.dark if settings["dark"] is None else settings["dark"]
+
+
+def stated_gamma(settings: Settings, origin: Origin) -> Gamma:
+    return origin.gamma or 1.0 if settings["gamma"] == "auto" else settings["gamma"]
+
+
+def _are_demosaiced(frames: np.ndarray) -> bool:
+    """Four frames at the four angles, and not four raw images, in which the cell shows more than the frame."""
+    if len(frames) != len(MOSAIC_ANGLES) or min(frames.shape[1:]) < 2:
+        return False
+    means = np.array(
+        [split_cells(np.nan_to_num(frame[None], posinf=0, neginf=0)).mean(axis=(1, 2)) for frame in frames]
+    )
+    by_corner, by_frame = means.mean(axis=0).std(), means.mean(axis=1).std()
+    return bool(by_corner <= max(3 * by_frame, 0.01 * abs(means.mean())))
+
+
+def _without_missing(frames: np.ndarray, instrument: Instrument, mask: ArrayLike | None) -> Measurement:
+    samples = np.asarray(frames)
+    valid = ~np.asarray(np.ma.getmask(frames))
+    if mask is not None:
+        valid = valid & (as_image(mask, "mask", frames.shape) > 0)
+    measurement = Measurement(samples, instrument).with_frames(samples)
+    if not np.isfinite(measurement.peak):
+        valid = valid & np.isfinite(samples)
+    return measurement.only(valid)
+
+
+def _with_saturation(measurement: Measurement, saturation: Saturation) -> Measurement:
+    level = saturation
+    if isinstance(level, str):
+        counts = measurement.instrument.takes_counts
+        level = find_saturation(measurement.frames, measurement.instrument) if counts else None
+    if level is None or measurement.peak < level:
+        return replace(measurement, saturation_level=level)
+    saturated = measurement.frames >= level
+    valid = ~saturated if measurement.valid is None else measurement.valid & ~saturated
+    return replace(measurement, valid=valid, saturated=saturated, saturation_level=level)

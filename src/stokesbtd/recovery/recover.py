@@ -1,0 +1,89 @@
+"""The Stokes image of a measurement, and the public functions that stop at it or before it."""
+
+from typing import Literal, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from stokesbtd.core import instruments
+from stokesbtd.core.cone import project_in_place
+from stokesbtd.core.instrument import InstrumentLike, as_instrument
+from stokesbtd.core.measurement import Measurement
+from stokesbtd.core.noise import Noise
+from stokesbtd.core.origin import Origin
+from stokesbtd.core.settings import FrameSettings, documents, one_of, resolve
+from stokesbtd.prepare.arrays import as_frames
+from stokesbtd.prepare.door import measure
+from stokesbtd.prepare.noise_estimate import noise_of
+from stokesbtd.recovery.mosaic import Mosaic
+from stokesbtd.recovery.patches import denoise
+from stokesbtd.recovery.pixelwise import invert, least_squares
+from stokesbtd.runtime.errors import InputError
+from stokesbtd.runtime.threads import serial_blas
+
+
+class Recovery:
+    """The two things that are made of a measurement, whichever way its frames were sampled."""
+
+    def __init__(self, measurement: Measurement) -> None:
+        self.measurement = measurement
+        self.mosaic = Mosaic(measurement) if measurement.instrument.cell else None
+
+    def frames(self) -> Measurement:
+        """One frame of full size for each row of the matrix."""
+        return self.mosaic.measurement() if self.mosaic else self.measurement
+
+    def stokes(self, method: str) -> np.ndarray:
+        measurement, mosaic = self.measurement, self.mosaic
+        if method in ("pinv", "cone"):
+            if mosaic:
+                return invert(mosaic.frames, measurement.matrix, in_cone=method == "cone")
+            return least_squares(measurement, in_cone=method == "cone")
+        if mosaic:
+            stokes = invert(mosaic.denoised_frames(noise_of(measurement)), measurement.matrix)
+        else:
+            stokes = denoise(least_squares(measurement), measurement, noise_of(measurement))
+        project_in_place(stokes.reshape(len(stokes), -1))
+        return stokes
+
+
+@documents(FrameSettings)
+def recover(
+    intensities: ArrayLike,
+    instrument: InstrumentLike,
+    *,
+    method: Literal["patches", "pinv", "cone"] = "patches",
+    **settings: Unpack[FrameSettings],
+) -> np.ndarray:
+    """The (K, H, W) Stokes image of (M, H, W) frames, or of a raw (H, W) mosaic with `instruments.mosaic()`.
+
+    `method` is "patches" (denoised and physical), "pinv" (least squares at each pixel, which may be unphysical) or
+    "cone" (least squares at each pixel among physical vectors). Masked and NaN samples take no part, and saturated
+    ones count as lower bounds. The result is float32, or float64 if the frames are.
+    """
+    one_of("patches", "pinv", "cone").check("`method`", method)
+    resolved = resolve(settings, FrameSettings, method=method, segment=False)
+    with serial_blas():
+        return Recovery(measure(intensities, as_instrument(instrument), resolved)).stokes(method)
+
+
+@documents(FrameSettings)
+def estimate_noise(intensities: ArrayLike, instrument: InstrumentLike, **settings: Unpack[FrameSettings]) -> Noise:
+    """Estimate the noise of frames or of a raw mosaic. Masked, NaN and saturated samples take no part."""
+    resolved = resolve(settings, FrameSettings, method="pinv", segment=False)
+    return noise_of(measure(intensities, as_instrument(instrument), resolved))
+
+
+@documents(FrameSettings)
+def demosaic(raw: ArrayLike, cell: ArrayLike = (90, 45, 135, 0), **settings: Unpack[FrameSettings]) -> np.ndarray:
+    """(4, H, W) frames at 0, 45, 90 and 135 degrees from a polarization camera's raw (H, W) image.
+
+    `cell` gives the angles of the top-left 2 x 2 pixels, row by row. Valid samples keep their values; masked, NaN and
+    saturated ones are estimated. To denoise, pass the raw image to `recover`, not these frames.
+    """
+    image = as_frames(raw, "The mosaic")
+    if len(image) != 1:
+        raise InputError(f"The mosaic has shape {image.shape}; pass one (H, W) image.")
+    resolved = resolve(settings, FrameSettings, method="pinv", segment=False)
+    with serial_blas():
+        return Mosaic(measure(image, instruments.mosaic(cell), resolved, Origin.of(raw), "The mosaic")).frames

@@ -1,0 +1,1 @@
+"""Errors, limits, threads, compiled kernels and files that are written whole."""
