@@ -14,7 +14,18 @@ import stokesbtd as sb
 
 ROOT = Path(__file__).parents[1]
 SOURCE = ROOT / "src" / "stokesbtd"
-LAYERS = ["__main__", "cli", "pipeline", "plot io", "btd", "recovery", "prepare", "simulate metrics", "core", "runtime"]
+LAYERS = [
+    "__main__",
+    "cli",
+    "pipeline",
+    "plot io",
+    "btd",
+    "recovery",
+    "prepare",
+    "simulate metrics instruments",
+    "core",
+    "runtime",
+]
 
 
 def depth(module):

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
-from stokesbtd.core import instruments
+from stokesbtd import instruments
 from stokesbtd.core.cone import random_pure_states
 from stokesbtd.core.matrix import check_matrix, mix
 from stokesbtd.runtime.errors import InputError

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from stokesbtd.core import settings
-from stokesbtd.core.instruments import FAMILIES, FROM_INPUT, REQUIRED
 from stokesbtd.core.settings import Setting, declared
+from stokesbtd.instruments import FAMILIES, FROM_INPUT, REQUIRED
 from stokesbtd.runtime import limits
 
 _KEYWORD = re.compile(r"`([\w.]+)(?:=([^`]*))?`")

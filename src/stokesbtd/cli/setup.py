@@ -8,9 +8,9 @@ from stokesbtd.btd.model import Decomposition
 from stokesbtd.btd.storage import load
 from stokesbtd.cli.arguments import family_options
 from stokesbtd.core.instrument import Instrument, InstrumentLike
-from stokesbtd.core.instruments import FAMILIES, FROM_INPUT, REQUIRED
 from stokesbtd.core.noise import Noise
 from stokesbtd.core.settings import Settings, declared
+from stokesbtd.instruments import FAMILIES, FROM_INPUT, REQUIRED
 from stokesbtd.io.calibration import is_calibration, read_calibration
 from stokesbtd.io.dataset import open_dataset
 from stokesbtd.io.instrument_file import read_instrument

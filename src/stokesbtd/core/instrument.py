@@ -8,6 +8,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import ArrayLike, DTypeLike
 
 from stokesbtd.core.matrix import check_matrix
+from stokesbtd.core.quantity_table import Quantity, quantities
 from stokesbtd.core.settings import OpticsSettings
 from stokesbtd.runtime.errors import InputError
 
@@ -46,6 +47,10 @@ class Instrument(NDArrayOperatorsMixin):
     def takes_counts(self) -> bool:
         """False if the frames are Stokes parameters already."""
         return self.family != "stokes"
+
+    @property
+    def quantities(self) -> list[Quantity]:
+        return quantities(self.n_stokes, self.circular_light, self.wavelength)
 
     @property
     def cell_text(self) -> str:

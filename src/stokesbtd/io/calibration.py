@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from stokesbtd.core import instruments
+from stokesbtd import instruments
 from stokesbtd.core.instrument import Instrument
 from stokesbtd.io.container import read_start, read_text, reading
 from stokesbtd.io.formats.micromanager import read_summary

@@ -40,7 +40,7 @@ class Analysis:
 
     def images(self) -> dict[str, Image]:
         """The float32 results by name: stokes, polarization and, where they apply, birefringence and maps."""
-        images = stokes_images(self.stokes, self.setup.quantities)
+        images = stokes_images(self.stokes, self.setup.instrument.quantities)
         if self.fit is not None:
             images["maps"] = Image(self.fit.maps, map_names(len(self.fit.states)))
         return images

@@ -12,7 +12,6 @@ from stokesbtd.btd.model import Decomposition
 from stokesbtd.core.instrument import Instrument
 from stokesbtd.core.noise import Noise
 from stokesbtd.core.origin import Origin
-from stokesbtd.core.quantity_table import Quantity, quantities
 from stokesbtd.core.settings import Settings
 from stokesbtd.pipeline.choices import Choices
 from stokesbtd.pipeline.notes import describe_run
@@ -57,10 +56,6 @@ class Record:
     of_store: dict[str, dict[str, Any]] = field(default_factory=dict)  # what a store adds to each section
 
     @property
-    def quantities(self) -> list[Quantity]:
-        return quantities(self.instrument.n_stokes, self.instrument.circular_light, self.instrument.wavelength)
-
-    @property
     def inputs(self) -> tuple[Path, ...]:
         """Every file that was read."""
         others = (path for value in self.settings.values() for path in Origin.of(value).files)
@@ -73,8 +68,8 @@ class Record:
             return []
         sums = sum(map(np.array, self._of_tiles("sums")), np.zeros((len(states), 1 + states.shape[1])))
         area = origin.pixel_width and origin.pixel_height and origin.pixel_width * origin.pixel_height
-        of_states = state_columns(states, self._ranks(), self.quantities)
-        return labelled_rows(of_states | region_columns(sums, self.quantities, area))
+        of_states = state_columns(states, self._ranks(), self.instrument.quantities)
+        return labelled_rows(of_states | region_columns(sums, self.instrument.quantities, area))
 
     def as_json(self, files: Sequence[str] = ()) -> dict[str, Any]:
         origin, choices = self.origin, self.choices

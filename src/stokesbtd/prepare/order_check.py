@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from stokesbtd.core import instruments
+from stokesbtd import instruments
 from stokesbtd.core.instrument import Instrument
 from stokesbtd.core.measurement import Measurement
 from stokesbtd.core.origin import Origin

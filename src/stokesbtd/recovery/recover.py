@@ -5,7 +5,7 @@ from typing import Literal, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stokesbtd.core import instruments
+from stokesbtd import instruments
 from stokesbtd.core.cone import project_in_place
 from stokesbtd.core.instrument import InstrumentLike, as_instrument
 from stokesbtd.core.measurement import Measurement

@@ -46,8 +46,21 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def sync_tree(folder: Path) -> None:
-    paths = (Path(parent, name) for parent, _, names in os.walk(folder) for name in (*names, ""))
+def publish(draft: Path, moves: list[tuple[Path, Path]]) -> None:
+    """Force the folder `draft` to the disk. Then make every move or, after an error or Ctrl-C, none."""
+    paths = (Path(parent, name) for parent, _, names in os.walk(draft) for name in (*names, ""))
     with ThreadPoolExecutor(_SYNC_THREADS) as pool:
         while batch := list(islice(paths, _SYNC_BATCH)):
             list(pool.map(sync, filter(Path.exists, batch)))
+    done = []
+    try:
+        for source, target in moves:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            done.append((source, target))
+            source.rename(target)
+    except BaseException:
+        for source, target in reversed(done):
+            if not os.path.lexists(source):
+                target.rename(source)
+        raise
+    sync(moves[-1][1].parent)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from stokesbtd.core.quantity_table import by_image, quantities
 from stokesbtd.runtime.errors import InputError
-from stokesbtd.runtime.files import sync, sync_tree
+from stokesbtd.runtime.files import publish
 
 RECORD = "run.json"  # lists the files of its run, and is the last to arrive
 RESULTS = (
@@ -57,17 +57,12 @@ def staged(folder: Path, overwrite: bool, inputs: Iterable[Path] = ()) -> Iterat
         new, old = Path(scratch, "new"), Path(scratch, "old")
         new.mkdir()
         yield new
-        sync_tree(new)
         earlier = check_folder(folder, overwrite, inputs)  # again: another run may have finished meanwhile
+        moves = [(new, folder)]
         if folder.exists():
-            old.mkdir()
-            leaving = [(folder / name, old / name) for name in reversed(earlier)]
-            _move_all(leaving + [(new / name, folder / name) for name in RESULTS if (new / name).exists()])
-            sync(folder)
-        else:
-            folder.parent.mkdir(parents=True, exist_ok=True)
-            new.rename(folder)
-            sync(folder.parent)
+            moves = [(folder / name, old / name) for name in reversed(earlier)]
+            moves += [(new / name, folder / name) for name in RESULTS if (new / name).exists()]
+        publish(new, moves)
 
 
 def _nearest_existing(path: Path) -> Path:
@@ -80,17 +75,3 @@ def _recorded(folder: Path) -> list[str]:
         return list(record["files"]) if record["software"] == "stokesbtd" else []
     except (OSError, ValueError, KeyError, TypeError, RecursionError):
         return []
-
-
-def _move_all(moves: list[tuple[Path, Path]]) -> None:
-    """Make every move or, after an error or Ctrl-C, none."""
-    done = []
-    try:
-        for source, target in moves:
-            done.append((source, target))
-            source.rename(target)
-    except BaseException:
-        for source, target in reversed(done):
-            if not os.path.lexists(source):
-                target.rename(source)
-        raise

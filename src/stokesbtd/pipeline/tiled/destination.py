@@ -18,7 +18,7 @@ from stokesbtd.pipeline.tiled.journal import JOURNAL, Journal
 from stokesbtd.pipeline.tiled.ownership import Ownership
 from stokesbtd.pipeline.tiled.store import recorded_arrays
 from stokesbtd.runtime.errors import InputError
-from stokesbtd.runtime.files import sync, sync_tree
+from stokesbtd.runtime.files import publish
 
 _OF_FILE_BROWSERS = re.compile(r"\.DS_Store|\._.*|\.directory|Thumbs\.db|desktop\.ini")
 
@@ -82,14 +82,11 @@ class Destination:
         """Earlier results are replaced only now, when the new ones are on the disk."""
         replaced = self.draft / JOURNAL / "replaced"
         shutil.rmtree(replaced, ignore_errors=True)
-        sync_tree(self.draft)
-        if self.final.exists():
-            for entry in self._check_replaceable():  # again, as the run may have taken days
-                (self.draft / entry).parent.mkdir(parents=True, exist_ok=True)
-                (self.final / entry).replace(self.draft / entry)
-            self.final.rename(replaced)
-        self.draft.rename(self.final)
-        sync(self.final.parent)
+        moves = []
+        if self.final.exists():  # it is checked again, as the run may have taken days
+            moves = [(self.final / entry, self.draft / entry) for entry in self._check_replaceable()]
+            moves.append((self.final, replaced))
+        publish(self.draft, [*moves, (self.draft, self.final)])
         shutil.rmtree(self.final / JOURNAL / "replaced", ignore_errors=True)
         if not keep_journal:
             self._remove_journal()

@@ -73,7 +73,7 @@ def _shown(job: Job, sums: dict[Plane, np.ndarray], name: str) -> dict[str, Any]
 
 
 def _plane_rows(job: Job, sums: dict[Plane, np.ndarray]) -> Iterator[dict[str, Any]]:
-    images, quantities = store.image_names(job.dataset), job.quantities
+    images, quantities = store.image_names(job.dataset), job.instrument.quantities
     has_sizes = all(position.container.spacing.pixel for position in job.dataset.positions)
     for plane, of_plane in sums.items():
         position = job.dataset.positions[plane.position]
@@ -90,9 +90,10 @@ def _plane_rows(job: Job, sums: dict[Plane, np.ndarray]) -> Iterator[dict[str, A
 
 
 def _describe_images(job: Job, title: str, overview: np.ndarray) -> None:
-    n_quantities, colors = len(job.quantities), LABEL_COLORS[1 : 1 + len(job.states)]
+    n_quantities, colors = len(job.instrument.quantities), LABEL_COLORS[1 : 1 + len(job.states)]
     channels = [
-        Channel(one.channel, *display_range(image)) for one, image in zip(job.quantities, overview, strict=False)
+        Channel(one.channel, *display_range(image))
+        for one, image in zip(job.instrument.quantities, overview, strict=False)
     ]
     for name, color, image in zip(map_names(len(colors)), colors, overview[n_quantities:], strict=True):
         channels.append(Channel(name, 0.0, display_range(image)[1], color))

@@ -13,7 +13,6 @@ import numpy as np
 from stokesbtd import __version__
 from stokesbtd.core.instrument import Instrument
 from stokesbtd.core.origin import Origin
-from stokesbtd.core.quantity_table import Quantity, quantities
 from stokesbtd.io.dataset import Dataset
 from stokesbtd.pipeline.choices import Choices
 from stokesbtd.pipeline.pipeline import Pipeline
@@ -48,10 +47,6 @@ class Job:
     def origin(self) -> Origin:
         """Of any one tile."""
         return Origin(channel_names=self.dataset.channel_names)
-
-    @property
-    def quantities(self) -> list[Quantity]:
-        return quantities(self.instrument.n_stokes, self.instrument.circular_light, self.instrument.wavelength)
 
     @property
     def states(self) -> np.ndarray:

@@ -73,7 +73,7 @@ def _step(step: float | None, picked: Sequence[int]) -> float | None:
 def create_arrays(job: Job) -> None:
     from stokesbtd.io.write.ome_zarr_metadata import create_levels  # imports Zarr, which workers can do without
 
-    n_channels = len(job.quantities) + len(job.states)
+    n_channels = len(job.instrument.quantities) + len(job.states)
     for index, name in enumerate(image_names(job.dataset)):
         create_levels(job.store / name, pyramid(job, index), n_channels)
         for label in label_names(job.pipeline.settings["segment"]):

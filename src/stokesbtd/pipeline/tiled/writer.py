@@ -26,12 +26,16 @@ class TileWriter:
         """Each level derives its own quantities, as an angle can only be averaged by way of the Stokes vector."""
 
         def quantities(image: np.ndarray) -> list[np.ndarray]:
-            return [channel for named in stokes_images(image, self.job.quantities).values() for channel in named.data]
+            return [
+                channel
+                for named in stokes_images(image, self.job.instrument.quantities).values()
+                for channel in named.data
+            ]
 
         self._channels(0, map(quantities, _halves(stokes)))
 
     def maps(self, maps: np.ndarray) -> None:
-        self._channels(len(self.job.quantities), _halves(maps.astype(np.float32, copy=False)))
+        self._channels(len(self.job.instrument.quantities), _halves(maps.astype(np.float32, copy=False)))
 
     def labels(self, name: str, labels: np.ndarray) -> None:
         plane = self.tile.plane

@@ -1,0 +1,35 @@
+from . import instruments as instruments
+from . import metrics as metrics
+from . import plot as plot
+from . import simulate as simulate
+from .btd.decompose import decompose as decompose
+from .btd.identifiability import check_identifiability as check_identifiability
+from .btd.identifiability import identifiability as identifiability
+from .btd.model import Decomposition as Decomposition
+from .btd.storage import load as load
+from .core.birefringence import birefringence as birefringence
+from .core.birefringence import correct_blank as correct_blank
+from .core.cone import coherence_matrix as coherence_matrix
+from .core.cone import is_physical as is_physical
+from .core.cone import project_to_cone as project_to_cone
+from .core.instrument import Instrument as Instrument
+from .core.noise import Noise as Noise
+from .core.quantities import aolp as aolp
+from .core.quantities import dolp as dolp
+from .core.quantities import dop as dop
+from .core.quantities import ellipticity as ellipticity
+from .io.calibration import read_calibration as read_calibration
+from .io.dataset import open_dataset as open_dataset
+from .io.instrument_file import read_instrument as read_instrument
+from .io.stack import read as read
+from .pipeline.analysis import Analysis as Analysis
+from .pipeline.pipeline import Pipeline as Pipeline
+from .pipeline.pipeline import analyze as analyze
+from .pipeline.tiled.run import run_series as run_series
+from .recovery.recover import demosaic as demosaic
+from .recovery.recover import estimate_noise as estimate_noise
+from .recovery.recover import recover as recover
+from .runtime.errors import InputError as InputError
+from .runtime.threads import use_threads as use_threads
+
+__version__: str
