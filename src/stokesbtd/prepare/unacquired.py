@@ -95,8 +95,9 @@ def _contradicted(blocks: np.ndarray, matrix: np.ndarray, empty: int, is_clipped
 def _fades_into_zero(frame: np.ndarray) -> bool:
     """A real zero has a ragged edge, or values next to it in the histogram. A hole in a file has neither."""
     is_zero = frame == 0
-    changes = is_zero[:, 1:] != is_zero[:, :-1]
-    if 10 * np.count_nonzero(changes[:, 1:] & changes[:, :-1]) > np.count_nonzero(changes):
+    across, down = np.diff(is_zero, axis=1), np.diff(is_zero, axis=0)
+    corners = np.count_nonzero(np.diff(across, axis=0))
+    if corners > 2 / _BLOCK * (np.count_nonzero(across) + np.count_nonzero(down)):  # twice those of a square block
         return True
     magnitudes = np.abs(frame[~is_zero])
     return bool(magnitudes.size and magnitudes.min() <= max(0.01 * magnitudes.mean(), frame.dtype.kind != "f"))
