@@ -117,7 +117,7 @@ def test_a_frame_of_another_fill_value_or_of_nan_that_is_needed_is_refused():
 
 
 @pytest.mark.parametrize(
-    "encode", [np.asarray, lambda light: np.rint(255 * (light / 2100) ** (1 / 2.2)).astype(np.uint8)]
+    "encode", [np.asarray, lambda light: np.rint(255 * (light / 2400) ** (1 / 2.2)).astype(np.uint8)]
 )
 def test_a_frame_that_extinguishes_the_light_is_dark_by_right(encode):
     instrument, rng = sb.instruments.linear(), np.random.default_rng(0)
