@@ -2,17 +2,20 @@
 
 import json
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from stokesbtd.core.settings import Gamma
 from stokesbtd.runtime import limits
 from stokesbtd.runtime.errors import InputError
+from stokesbtd.runtime.threads import parallel_map
+
+Frames = dict[int, np.ndarray]  # by frame number, the array that a region of that frame is read into
 
 _MICROMETRES = {
     **dict.fromkeys(("um", "µm", "μm", "\\u00b5m", "micron", "microns", "micrometer"), 1.0),
@@ -66,7 +69,13 @@ class Container:
             raise InputError(f"{self.path} holds values of type {self.dtype}; save the frames as real numbers.")
         if min(self.shape) < 1:
             raise InputError(f"{self.path} holds an empty array of shape {self.shape}; give a file with pixels.")
-        check_extent(self.path, math.prod(self.frame_grid), *self.size)
+        check_extent(self.path, self.n_frames, *self.size)
+
+    @classmethod
+    def based_on(cls, other: "Container", **changes: Any) -> Self:
+        """One that takes from `other` its path, its layout and what the file says about the frames."""
+        inherited = "path", "axes", "shape", "dtype", "channel_names", "spacing", "gamma", "lossy"
+        return cls(**{name: getattr(other, name) for name in inherited} | changes)
 
     @property
     def size(self) -> tuple[int, int]:
@@ -81,21 +90,39 @@ class Container:
         return tuple(length for axis, length in zip(self.axes, self.shape, strict=True) if axis not in "YX")
 
     @property
-    def sources(self) -> Iterable[Path]:
-        return [self.path]
+    def n_frames(self) -> int:
+        return math.prod(self.frame_grid)
 
     @property
-    def stated(self) -> dict[str, Any]:
-        """What the file says about its frames, as keywords for a container that is made from this one."""
-        return {name: getattr(self, name) for name in ("dtype", "channel_names", "spacing", "gamma", "lossy")}
+    def sources(self) -> Iterable[Path]:
+        return [self.path]
 
     def index(self, number: int, rows: slice, columns: slice) -> tuple[int | slice, ...]:
         """Where a region of one frame lies in the stored array."""
         others = iter(np.unravel_index(number, self.frame_grid) if self.frame_grid else ())
         return tuple(rows if axis == "Y" else columns if axis == "X" else int(next(others)) for axis in self.axes)
 
-    def read_into(self, out: np.ndarray, numbers: Sequence[int], rows: slice, columns: slice) -> None:
-        """Fill `out[i]` with a region of frame `numbers[i]`. The slices have a start and a stop inside the frame."""
+    def read_into(self, frames: Frames, rows: slice, columns: slice) -> None:
+        """Fill each array with a region of its frame. The slices have a start and a stop inside the frame."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stacked(Container):
+    """Equal parts, such as files or pages, that follow one another. Parts are read in parallel."""
+
+    n_parts: int
+
+    def read_into(self, frames: Frames, rows: slice, columns: slice) -> None:
+        frames_per_part = self.n_frames // self.n_parts
+        by_part: dict[int, Frames] = {}
+        for number, frame in frames.items():
+            part, within = divmod(number, frames_per_part)
+            by_part.setdefault(part, {})[within] = frame
+        parallel_map(lambda part: self.read_part(part, by_part[part], rows, columns), by_part)
+
+    def read_part(self, part: int, frames: Frames, rows: slice, columns: slice) -> None:
+        """`read_into` for frames that are numbered within one part."""
         raise NotImplementedError
 
 
@@ -121,13 +148,6 @@ def overlap(first: slice, second: slice) -> tuple[slice, slice]:
 
 def damaged(path: Path, detail: object) -> InputError:
     return InputError(f"{path} is truncated or damaged ({detail}); copy or export it again.")
-
-
-def not_stored(path: Path) -> InputError:
-    return InputError(
-        f"{path} declares a frame that is not stored; "
-        "restore the file that is missing or damaged, or pick the planes that were acquired."
-    )
 
 
 @contextmanager

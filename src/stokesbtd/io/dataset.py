@@ -15,7 +15,7 @@ from stokesbtd.io.formats.encoding import disagreement
 from stokesbtd.io.layout.axes import frame_table
 from stokesbtd.io.layout.frame_names import Channels, choose_frames, listing, series_hint
 from stokesbtd.io.layout.sources import Source, open_source
-from stokesbtd.io.layout.unreadable import Broken
+from stokesbtd.io.layout.unreadable import Broken, broken
 from stokesbtd.runtime import limits
 from stokesbtd.runtime.errors import InputError
 
@@ -131,7 +131,8 @@ class Dataset:
         shape = len(numbers), len(down), len(across)
         limits.check_size(*shape, self.name)
         frames = np.empty(shape, self.dtype)
-        position.container.read_into(frames, numbers, slice(down.start, down.stop), slice(across.start, across.stop))
+        region = slice(down.start, down.stop), slice(across.start, across.stop)
+        position.container.read_into(dict(zip(numbers, frames, strict=True)), *region)
         return frames
 
 
@@ -160,10 +161,10 @@ def open_dataset(
     found: list[Position] = []
     for index in _pick_positions(names, positions):
         named = opened.positions[index]
-        like = named.like if isinstance(named, Broken) else named
+        like = named.sound if isinstance(named, Broken) else named
         container, table, understood = frame_table(like, n_frames, axes, n_picked)
         if isinstance(named, Broken):
-            container = named.laid_out_as(container)
+            container = broken(named.path, named.position, named.cause, container)
         stored = _channel_names(container, table.shape[2])
         picked, how = choose_frames(stored, channels, n_frames, opened.given)
         how = "in the order stored" if channels is None and stored[0] == "frame 0" else how

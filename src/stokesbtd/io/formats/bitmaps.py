@@ -3,7 +3,6 @@
 import io
 import struct
 import zlib
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +13,7 @@ import numpy as np
 import tifffile
 
 from stokesbtd.core.settings import Gamma
-from stokesbtd.io.container import Container, damaged, reading
+from stokesbtd.io.container import Container, Frames, damaged, reading
 from stokesbtd.io.formats import encoding
 from stokesbtd.runtime import limits
 from stokesbtd.runtime.errors import InputError
@@ -27,14 +26,14 @@ _LARGEST_PROFILE = 2**24
 
 @dataclass(frozen=True, kw_only=True)
 class Bitmap(Container):
-    def read_into(self, out: np.ndarray, numbers: Sequence[int], rows: slice, columns: slice) -> None:
+    def read_into(self, frames: Frames, rows: slice, columns: slice) -> None:
         height, width, n_samples = self.shape
         limits.check_size(n_samples, height, width, str(self.path))
         with reading(self.path):
             data = self.path.read_bytes()
             pixels = imagecodecs.bmp_decode(data) if data.startswith(b"BM") else imagecodecs.png_decode(data)
             pixels = pixels.reshape(height, width, -1)
-        for frame, number in zip(out, numbers, strict=True):
+        for number, frame in frames.items():
             frame[...] = pixels[rows, columns, min(number, pixels.shape[2] - 1)]  # a grey palette decodes to one sample
 
 

@@ -1,12 +1,9 @@
 """Which reader a file needs, by its first bytes."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
-from stokesbtd.io.container import Container, read_start
+from stokesbtd.io.container import Container, Frames, Stacked, read_start
 from stokesbtd.io.formats.bitmaps import open_bmp, open_png
 from stokesbtd.io.formats.encoding import disagreement
 from stokesbtd.io.formats.tiff import open_tiff
@@ -42,13 +39,11 @@ def open_image(path: Path) -> Container:
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Joined(Container):
+class _Joined(Stacked):
     parts: tuple[Container, ...]
 
-    def read_into(self, out: np.ndarray, numbers: Sequence[int], rows: slice, columns: slice) -> None:
-        each = int(np.prod(self.parts[0].frame_grid))
-        for place, number in enumerate(numbers):
-            self.parts[number // each].read_into(out[place : place + 1], [number % each], rows, columns)
+    def read_part(self, part: int, frames: Frames, rows: slice, columns: slice) -> None:
+        self.parts[part].read_into(frames, rows, columns)
 
 
 def _join_pages(parts: list[Container]) -> list[Container]:
@@ -64,7 +59,6 @@ def _join_pages(parts: list[Container]) -> list[Container]:
             )
         if part.gamma != first.gamma:
             raise disagreement(f"One page of {first.path}", first.gamma, "another", part.gamma)
-    stated = first.stated
-    stated.update(channel_names=(), lossy=max(part.lossy for part in parts))
-    axes, shape = "Q" + first.axes, (len(parts), *first.shape)
-    return [_Joined(path=first.path, axes=axes, shape=shape, parts=tuple(parts), **stated)]
+    layout = {"axes": "Q" + first.axes, "shape": (len(parts), *first.shape), "n_parts": len(parts)}
+    lossy = max(part.lossy for part in parts)
+    return [_Joined.based_on(first, parts=tuple(parts), channel_names=(), lossy=lossy, **layout)]

@@ -54,7 +54,7 @@ def open_stack(path: Path) -> list[Container]:
                     dtype=np.dtype(page.dtype),
                     paths=paths,
                     pages=pages.reshape(-1, 2),
-                    samples=page.samplesperpixel,
+                    n_parts=math.prod(grid),
                     channel_names=tuple(map(str, summary.get("ChNames", ()))),
                     spacing=spacing,
                     position=min(names, default="").strip("_") if mark else "",

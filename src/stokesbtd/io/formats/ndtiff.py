@@ -3,16 +3,15 @@
 import json
 import math
 import struct
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from stokesbtd.io.container import Container, check_extent, damaged, not_stored, reading
+from stokesbtd.io.container import Container, Frames, check_extent, damaged, reading
 from stokesbtd.io.formats.micromanager import summary_spacing
-from stokesbtd.io.formats.tiff_pages import ABSENT, open_file
+from stokesbtd.io.formats.tiff_pages import ABSENT, TiffPages, open_file
 from stokesbtd.io.formats.tiff_tags import micromanager_pixel_size
 from stokesbtd.io.formats.uncompressed import RawArray
 from stokesbtd.runtime.errors import InputError
@@ -29,24 +28,13 @@ class _Image(NamedTuple):
     form: tuple[int, ...]  # width, height, pixel type and compression
 
 
-@dataclass(frozen=True, kw_only=True)
-class NDTiff(Container):
-    paths: tuple[Path, ...]
-    images: np.ndarray  # (T * Z * C, 2): index into `paths`, or ABSENT, and the offset of the pixels
+class NDTiff(TiffPages):
+    """The index gives the offsets of the pixels, which are uncompressed, so no directory is read."""
 
-    @property
-    def sources(self) -> Iterable[Path]:
-        return [self.path, *self.paths]
-
-    def read_into(self, out: np.ndarray, numbers: Sequence[int], rows: slice, columns: slice) -> None:
-        for place, number in enumerate(numbers):
-            image, sample = divmod(number, math.prod(self.shape[5:]))
-            file, offset = map(int, self.images[image])
-            if file == ABSENT:
-                raise not_stored(self.path)
-            layout: dict[str, Any] = {"axes": self.axes[3:], "shape": self.shape[3:], "dtype": self.dtype}
-            raw = RawArray(path=self.paths[file], offset=offset, **layout)
-            raw.read_into(out[place : place + 1], [sample], rows, columns)
+    def read_part(self, part: int, frames: Frames, rows: slice, columns: slice) -> None:
+        path, offset = self.locate(part)
+        page = RawArray(path=path, offset=offset, axes=self.axes[3:], shape=self.shape[3:], dtype=self.dtype)
+        page.read_into(frames, rows, columns)
 
 
 def open_ndtiff(path: Path) -> list[Container]:
@@ -81,8 +69,9 @@ def open_ndtiff(path: Path) -> list[Container]:
                 axes="TZCYXS"[: 3 + page.ndim],
                 shape=grid + page.shape,
                 dtype=dtype,
-                paths=tuple(map(path.with_name, files)),
-                images=tables[position].reshape(-1, 2),
+                paths=(*map(path.with_name, files), index),
+                pages=tables[position].reshape(-1, 2),
+                n_parts=math.prod(grid),
                 channel_names=_channel_names(along[2], values.get(along[2], []), summary),
                 spacing=spacing,
                 position="/".join(_name(axis, values[axis][at]) for axis, at in zip(others, position, strict=True)),

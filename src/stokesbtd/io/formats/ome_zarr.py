@@ -1,7 +1,7 @@
 """Reading OME-Zarr 0.4 and 0.5: images, plates, and the collections that bioformats2raw writes."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib.util import find_spec
 from itertools import count, product, takewhile
@@ -38,22 +38,23 @@ class ZarrArray(Container):
     first_key: str  # of the first chunk, such as c/0/0/0 or 0.0.0
     is_blosc: bool  # each file is one Blosc frame
 
-    def read_into(self, out: np.ndarray, numbers: Sequence[int], rows: slice, columns: slice) -> None:
+    def read_into(self, frames: dict[int, np.ndarray], rows: slice, columns: slice) -> None:
         import zarr
 
-        for file in filter(Path.exists, {file for n in numbers for file in self._chunk_files(n, rows, columns)}):
+        for file in filter(Path.exists, {file for n in frames for file in self._chunk_files(n, rows, columns)}):
             self._check_length(file)
         with reading(self.path):
             array = zarr.open_array(self.path, mode="r")
-            indices = [self.index(number, rows, columns) for number in numbers]
+            indices = [self.index(number, rows, columns) for number in frames]
             varying = [axis for axis in range(len(self.axes) - 2) if len({index[axis] for index in indices}) > 1]
             if len(varying) == 1:  # one request, so that a chunk of several frames is decoded once
                 [axis] = varying
                 selection: Any = (*indices[0][:axis], [index[axis] for index in indices], *indices[0][axis + 1 :])
-                out[...] = array.oindex[selection]
+                regions: Any = array.oindex[selection]
             else:
-                for frame, index in zip(out, indices, strict=True):
-                    frame[...] = array[index]
+                regions = (array[index] for index in indices)
+            for frame, region in zip(frames.values(), regions, strict=True):
+                frame[...] = region
 
     def _chunk_files(self, number: int, rows: slice, columns: slice) -> Iterator[Path]:
         spans = [

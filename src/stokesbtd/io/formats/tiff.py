@@ -85,7 +85,7 @@ def _container(path: Path, tiff: tifffile.TiffFile, series: Any, metadata: dict)
         raise damaged(path, f"{len(pages)} pages of {page.shape} for an array of {series.shape}")
     if page.samplesperpixel > 1 or axes.endswith(("YX", "YXS")):
         paths = tuple(map(Path, files))
-        return TiffPages(**common, dtype=series.dtype, paths=paths, pages=np.array(pages), samples=page.samplesperpixel)
+        return TiffPages(**common, dtype=series.dtype, paths=paths, pages=np.array(pages), n_parts=len(pages))
     raise InputError(f"{path} has the axes {series.axes}, with pages that are not images; save it as CYX.")
 
 

@@ -3,21 +3,20 @@
 import logging
 import math
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from itertools import product
 from pathlib import Path
 
 import numpy as np
 import tifffile
 
-from stokesbtd.io.container import Container, damaged, not_stored, overlap, reading
+from stokesbtd.io.container import Frames, Stacked, damaged, overlap, reading
 from stokesbtd.io.formats.tiff_tags import check_values, is_white_zero
 from stokesbtd.io.formats.uncompressed import RawArray
 from stokesbtd.runtime import limits
-from stokesbtd.runtime.threads import parallel_map
+from stokesbtd.runtime.errors import InputError
 
 ABSENT = -1
 # The tags that reading depends on: layout, description, resolution, EXIF, the ICC profile and ImageJ's labels.
@@ -29,68 +28,63 @@ logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
 @dataclass(frozen=True, kw_only=True)
-class TiffPages(Container):
+class TiffPages(Stacked):
     """Frames in pages of one or more files. The last axes are those of a page."""
 
     paths: tuple[Path, ...]
     pages: np.ndarray  # (pages, 2): index into `paths`, or ABSENT, and the offset of the page's directory
-    samples: int = 1  # frames in a page
 
     @property
     def sources(self) -> Iterable[Path]:
         return self.paths
 
-    def read_into(self, out: np.ndarray, numbers: Sequence[int], rows: slice, columns: slice) -> None:
-        wanted: dict[int, dict[int, int]] = {}
-        for place, number in enumerate(numbers):
-            wanted.setdefault(number // self.samples, {})[place] = number % self.samples
-        parallel_map(partial(self._read_page, out, rows, columns), wanted.items())
-
-    def _read_page(self, out: np.ndarray, rows: slice, columns: slice, wanted: tuple[int, dict[int, int]]) -> None:
-        index, samples = wanted
-        file, offset = map(int, self.pages[index])
+    def locate(self, part: int) -> tuple[Path, int]:
+        file, offset = map(int, self.pages[part])
         if file == ABSENT:
-            raise not_stored(self.path)
-        path = self.paths[file]
+            raise InputError(
+                f"{self.path} declares a frame that is not stored; "
+                "restore the file that is missing or damaged, or pick the planes that were acquired."
+            )
+        return self.paths[file], offset
+
+    def read_part(self, part: int, frames: Frames, rows: slice, columns: slice) -> None:
+        path, offset = self.locate(part)
         with open_file(path) as tiff:
             tiff.filehandle.seek(offset)
-            page = tifffile.TiffPage(tiff, index=index)
+            page = tifffile.TiffPage(tiff, index=part)
             if (page.imagelength, page.imagewidth) != self.size or page.dtype != self.dtype:
                 raise damaged(path, f"a page of {page.shape} {page.dtype} among pages of {self.size} {self.dtype}")
             check_values(path, page)
             if page.is_final:
                 dtype = self.dtype.newbyteorder(tiff.byteorder)
                 raw = RawArray(path=path, axes="SQYXS", shape=page.shaped, dtype=dtype, offset=page.dataoffsets[0])
-                for place, sample in samples.items():
-                    raw.read_into(out[place : place + 1], [sample], rows, columns)
+                raw.read_into(frames, rows, columns)
             else:
-                _decode_region(path, page, out, samples, rows, columns)
+                _decode_region(path, page, frames, rows, columns)
             if is_white_zero(page):
-                _invert(page, out, samples)
+                _invert(page, frames)
 
 
-def _invert(page: tifffile.TiffPage, out: np.ndarray, samples: dict[int, int]) -> None:
+def _invert(page: tifffile.TiffPage, frames: Frames) -> None:
     has_alpha = any(page.extrasamples)
-    for place, sample in samples.items():
+    for sample, frame in frames.items():
         if sample == 0 or not has_alpha:
-            out[place] ^= out.dtype.type(2**page.bitspersample - 1)
+            frame ^= frame.dtype.type(2**page.bitspersample - 1)
 
 
-def _decode_region(
-    path: Path, page: tifffile.TiffPage, out: np.ndarray, samples: dict[int, int], rows: slice, columns: slice
-) -> None:
+def _decode_region(path: Path, page: tifffile.TiffPage, frames: Frames, rows: slice, columns: slice) -> None:
     """Decode only the tiles or strips that meet the region."""
-    n_layers, _, height, width, n_interleaved = page.shaped
+    _, _, height, width, n_interleaved = page.shaped
     tall, wide = (page.tilelength, page.tilewidth) if page.is_tiled else (min(page.rowsperstrip, height), width)
     limits.check_size(n_interleaved, tall, wide, f"One strip or tile of {path}")
-    grid = n_layers, math.ceil(height / tall), math.ceil(width / wide)
+    n_down, n_across = math.ceil(height / tall), math.ceil(width / wide)
     file = page.parent.filehandle
     for layer, i, j in product(
-        {sample // n_interleaved for sample in samples.values()},
+        {sample // n_interleaved for sample in frames},
         range(rows.start // tall, math.ceil(rows.stop / tall)),
         range(columns.start // wide, math.ceil(columns.stop / wide)),
     ):
-        index = (layer * grid[1] + i) * grid[2] + j
+        index = (layer * n_down + i) * n_across + j
         offset, length = page.dataoffsets[index], page.databytecounts[index]
         if not offset or not length or offset + length > file.size:
             raise damaged(path, f"the pixels from row {i * tall} are missing")
@@ -99,9 +93,9 @@ def _decode_region(
         block = page.decode(data, index, jpegtables=page.jpegtables, jpegheader=page.jpegheader)[0]
         from_rows, to_rows = overlap(slice(i * tall, (i + 1) * tall), rows)
         from_columns, to_columns = overlap(slice(j * wide, (j + 1) * wide), columns)
-        for place, sample in samples.items():
+        for sample, frame in frames.items():
             if sample // n_interleaved == layer:
-                out[place, to_rows, to_columns] = np.asarray(block)[0, from_rows, from_columns, sample % n_interleaved]
+                frame[to_rows, to_columns] = np.asarray(block)[0, from_rows, from_columns, sample % n_interleaved]
 
 
 @contextmanager

@@ -1,14 +1,13 @@
 """Arrays stored whole and uncompressed: .npy files, and most TIFF stacks."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
-from stokesbtd.io.container import Container, damaged, reading
+from stokesbtd.io.container import Container, Frames, damaged, reading
 from stokesbtd.runtime.errors import InputError
 
 
@@ -17,8 +16,8 @@ class RawArray(Container):
     offset: int
     order: Literal["C", "F"] = "C"
 
-    def read_into(self, out: np.ndarray, numbers: Sequence[int], rows: slice, columns: slice) -> None:
-        for frame, number in zip(out, numbers, strict=True):
+    def read_into(self, frames: Frames, rows: slice, columns: slice) -> None:
+        for number, frame in frames.items():
             frame[...] = self.mapped()[self.index(number, rows, columns)]
 
     def mapped(self) -> np.ndarray:

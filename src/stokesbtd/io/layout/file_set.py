@@ -1,65 +1,48 @@
 """Files of one layout, stacked along new axes. A file is opened only when its frames are read."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
-from stokesbtd.io.container import Container
+from stokesbtd.io.container import Container, Frames, Stacked
 from stokesbtd.io.formats.encoding import disagreement
 from stokesbtd.io.layout.grey import as_grey
 from stokesbtd.runtime.errors import InputError
-from stokesbtd.runtime.threads import parallel_map
 
 
 @dataclass(frozen=True, kw_only=True)
-class FileSet(Container):
+class FileSet(Stacked):
     template: Container
     open_member: Callable[[Path], Container]
     members: dict[int, Path]  # by place in the new axes; a file that should exist and does not has no entry
 
     @classmethod
     def of(cls, template: Container, members: dict[int, Path], axes: str, grid: tuple[int, ...], **known: Any) -> Self:
-        layout: dict[str, Any] = {"axes": axes + template.axes, "shape": grid + template.shape}
-        return cls(template=template, members=members, **template.stated | layout | known)
+        layout = {"axes": axes + template.axes, "shape": grid + template.shape, "n_parts": math.prod(grid)}
+        return cls.based_on(template, template=template, members=members, **layout, **known)
 
     @property
     def sources(self) -> Iterable[Path]:
         return self.members.values()
 
-    def read_into(self, out: np.ndarray, numbers: Sequence[int], rows: slice, columns: slice) -> None:
-        each = math.prod(self.template.frame_grid)
-        wanted: dict[int, dict[int, int]] = {}
-        for place, number in enumerate(numbers):
-            wanted.setdefault(number // each, {})[place] = number % each
-        parallel_map(partial(self._read_member, out, rows, columns), wanted.items())
-
-    def _read_member(self, out: np.ndarray, rows: slice, columns: slice, wanted: tuple[int, dict[int, int]]) -> None:
-        member, frames = wanted
-        if member not in self.members:
+    def read_part(self, part: int, frames: Frames, rows: slice, columns: slice) -> None:
+        if part not in self.members:
             n_new = len(self.axes) - len(self.template.axes)
-            indices = np.unravel_index(member, self.shape[:n_new])
+            indices = np.unravel_index(part, self.shape[:n_new])
             where = ", ".join(f"{axis} = {index}" for axis, index in zip(self.axes, indices, strict=False))
             raise InputError(f"{self.path} has no file for {where}; restore it, or pick the planes that were acquired.")
-        container = self._open(self.members[member])
-        if len(frames) == 1:
-            [(place, number)] = frames.items()
-            container.read_into(out[place : place + 1], [number], rows, columns)
-        else:
-            part = np.empty((len(frames), *out.shape[1:]), out.dtype)
-            container.read_into(part, list(frames.values()), rows, columns)
-            out[list(frames)] = part
+        self._open(self.members[part]).read_into(frames, rows, columns)
 
     def _open(self, path: Path) -> Container:
         template = self.template
         found = template if path == template.path else self.open_member(path)
         if (type(found), found.shape) == (type(template), template.shape) and set(found.axes) == set("QYX"):
             found = replace(found, axes=template.axes)
-        if math.prod(template.frame_grid) == 1 and "S" in found.axes:
+        if template.n_frames == 1 and "S" in found.axes:
             found = as_grey(found)
         if _layout(found) != _layout(template):
             raise InputError(

@@ -1,13 +1,13 @@
 """Grey images that were stored as colour."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from stokesbtd.io.container import Container
+from stokesbtd.io.container import Container, Frames
 from stokesbtd.runtime.errors import InputError
 
 _PROBE = 1024  # side of the region that decides; every region that is read later is checked too
@@ -23,18 +23,18 @@ class Grey(Container):
     def sources(self) -> Iterable[Path]:
         return self.colour.sources
 
-    def read_into(self, out: np.ndarray, numbers: Sequence[int], rows: slice, columns: slice) -> None:
-        for frame, number in zip(out, numbers, strict=True):
+    def read_into(self, frames: Frames, rows: slice, columns: slice) -> None:
+        for number, frame in frames.items():
             samples = _read_samples(self.colour, number, rows, columns)
-            if _are_grey(samples) and not _are_opaque(samples):
-                raise InputError(
-                    f"{self.path} has an alpha channel that is not opaque, which may have scaled its values; "
-                    "save the raw grey frame without one, and give the valid pixels with `mask`."
-                )
             if not _are_grey(samples):
                 raise InputError(
                     f"{self.path} is a colour image whose {len(samples)} channels differ; "
                     "save the raw grey frame, or one of its channels."
+                )
+            if not _are_opaque(samples):
+                raise InputError(
+                    f"{self.path} has an alpha channel that is not opaque, which may have scaled its values; "
+                    "save the raw grey frame without one, and give the valid pixels with `mask`."
                 )
             frame[...] = samples[0]
 
@@ -43,14 +43,8 @@ def as_grey(container: Container) -> Container:
     axis = container.axes.index("S")
     if container.shape[axis] == 1:
         return container
-    return Grey(
-        path=container.path,
-        axes=container.axes.replace("S", ""),
-        shape=container.shape[:axis] + container.shape[axis + 1 :],
-        position=container.position,
-        colour=container,
-        **container.stated,
-    )
+    axes, shape = container.axes.replace("S", ""), container.shape[:axis] + container.shape[axis + 1 :]
+    return Grey.based_on(container, axes=axes, shape=shape, position=container.position, colour=container)
 
 
 def looks_grey(container: Container) -> bool:
@@ -58,17 +52,14 @@ def looks_grey(container: Container) -> bool:
     return container.shape[container.axes.index("S")] <= 4 and _are_grey(_read_samples(container, 0, rows, columns))
 
 
-def _sample_numbers(container: Container, number: int) -> list[int]:
-    axis, grid = container.frame_axes.index("S"), container.frame_grid
-    step = math.prod(grid[axis + 1 :])
-    outer, inner = divmod(number, step)
-    return [(outer * grid[axis] + sample) * step + inner for sample in range(grid[axis])]
-
-
 def _read_samples(container: Container, number: int, rows: slice, columns: slice) -> np.ndarray:
-    numbers = _sample_numbers(container, number)
-    samples = np.empty((len(numbers), rows.stop - rows.start, columns.stop - columns.start), container.dtype)
-    container.read_into(samples, numbers, rows, columns)
+    """All colour samples of the frame that has this number once the S axis is left out."""
+    axis, grid = container.frame_axes.index("S"), container.frame_grid
+    count, step = grid[axis], math.prod(grid[axis + 1 :])
+    outer, inner = divmod(number, step)
+    samples = np.empty((count, rows.stop - rows.start, columns.stop - columns.start), container.dtype)
+    frames = {(outer * count + index) * step + inner: sample for index, sample in enumerate(samples)}
+    container.read_into(frames, rows, columns)
     return samples
 
 

@@ -1,13 +1,13 @@
 """From what a user names (a file, several, a folder, a store) to one container for each position."""
 
 import glob
-import math
 import os
 import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from stokesbtd.io.container import Container, reading
 from stokesbtd.io.formats import micromanager
@@ -139,27 +139,17 @@ def _open_files(paths: list[Path], n_frames: int | None, given: str | None) -> O
     if template.axes.endswith("S") and (template.shape[-1] != n_frames or looks_grey(template)):
         template = as_grey(template)  # if it is not grey, reading it says so
     folder = Path(os.path.commonpath(paths))
-    if math.prod(template.frame_grid) == 1 and n_frames != 1:
-        names = [_stem(path.relative_to(folder)) for path in paths]
-        stack = FileSet.of(
-            template,
-            dict(enumerate(paths)),
-            "C",
-            (len(paths),),
-            path=folder,
-            open_member=open_image,
-            channel_names=tuple(names),
-        )
-        return Opened([stack], given)
-    if math.prod(template.frame_grid) > 1 and n_frames == 1:
+
+    def stacked(axis: str, members: list[Path], **known: Any) -> list[Container]:
+        places = dict(enumerate(members))
+        return [FileSet.of(template, places, axis, (len(places),), path=folder, open_member=open_image, **known)]
+
+    if template.n_frames == 1 and n_frames != 1:
+        names = tuple(_stem(path.relative_to(folder)) for path in paths)
+        return Opened(stacked("C", paths, channel_names=names), given)
+    if template.n_frames > 1 and n_frames == 1:
         return _open_positions(paths, n_frames)
-    return Opened(
-        [
-            FileSet.of(
-                template, dict(enumerate(_counted(paths))), "T", (len(paths),), path=folder, open_member=open_image
-            )
-        ]
-    )
+    return Opened(stacked("T", _counted(paths)))
 
 
 def _counted(paths: list[Path]) -> list[Path]:
