@@ -6,7 +6,7 @@ steps of a Potts model then weigh that against the neighbours: clear pixels keep
 
 import numpy as np
 
-from stokesbtd.btd.target import Target
+from stokesbtd.btd.target import Gaps, Target
 from stokesbtd.runtime.compiled import kernel
 from stokesbtd.runtime.threads import parallel_map, row_bands
 
@@ -38,7 +38,7 @@ def label_pixels(target: Target, states: np.ndarray, valid: np.ndarray | None) -
         else:
             counts = valid[:, wide].sum(axis=0, dtype=np.int16)
             energies[-1] = counts.clip(1, len(planes)) - 1
-            _explain_gaps(flat, directions, *target.gaps.within(wide, width))
+            _explain_gaps(flat, directions, target.gaps.within(wide, width))
         labels[rows] = _mean_field(energies)[rows.start - wide.start : rows.stop - wide.start]
 
     parallel_map(label_band, row_bands(height, width, max(8 * _REACH * width, 2**17)))
@@ -63,15 +63,9 @@ def _mean_field(energies: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _explain_gaps(
-    energies: np.ndarray,
-    directions: np.ndarray,
-    pixels: np.ndarray,
-    values: np.ndarray,
-    patterns: np.ndarray,
-    seen: np.ndarray,
-) -> None:
+def _explain_gaps(energies: np.ndarray, directions: np.ndarray, gaps: Gaps) -> None:
     """Redo the pixels that lack samples, in the metric Q of the samples that they have."""
+    pixels, values, patterns, seen = gaps
     count, size = directions.shape
     for n in range(len(pixels)):
         for r in range(count + 1):

@@ -6,16 +6,13 @@ fast. A row of tiles, a strip, is one task for a thread. The cut depends on size
 
 import threading
 from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
 
 from stokesbtd.btd.factors import Factors, blocks_of
 from stokesbtd.btd.pixel_kernels import combine, compare, impute
 from stokesbtd.btd.target import Target
-from stokesbtd.runtime.threads import parallel_map
-
-Result = TypeVar("Result")
+from stokesbtd.runtime.threads import Result, parallel_map
 
 # (right-hand side, current values, which part of the block they are) -> better values
 Step = Callable[[np.ndarray, np.ndarray, int], np.ndarray]
@@ -81,7 +78,7 @@ class Passes:
             for found, block in zip(maps, self.blocks, strict=True):
                 np.matmul(factors.a[block, rows].T, b_tiles[:, block], out=found[:, : rows.stop - rows.start])
             gaps = self.gaps[index]
-            hidden = impute(self.planes, maps, whitened, rows.start, *gaps) if len(gaps[0]) else 0.0
+            hidden = impute(self.planes, maps, whitened, rows.start, gaps) if len(gaps.pixels) else 0.0
             cost, slopes = compare(self.planes, maps, whitened, rows.start)
             return cost + hidden, slopes
 

@@ -6,6 +6,7 @@ term stands in for any that is missing. Unsigned indices spare a check for negat
 
 import numpy as np
 
+from stokesbtd.btd.target import Gaps
 from stokesbtd.runtime.compiled import kernel
 
 
@@ -90,20 +91,12 @@ def _compare_four(planes: np.ndarray, maps: np.ndarray, t: np.ndarray, top: int)
 
 
 @kernel
-def impute(
-    planes: np.ndarray,
-    maps: np.ndarray,
-    whitened: np.ndarray,
-    top: int,
-    pixels: np.ndarray,
-    values: np.ndarray,
-    patterns: np.ndarray,
-    seen: np.ndarray,
-) -> float:
+def impute(planes: np.ndarray, maps: np.ndarray, whitened: np.ndarray, top: int, gaps: Gaps) -> float:
     """Set u = model + Q d where samples are missing, and return the cost d'Q d less the |Q d|^2 that `compare` finds.
 
     The sum of squares then has the masked cost's slope here and lies above it elsewhere, so each step lowers both.
     """
+    pixels, values, patterns, seen = gaps
     size, hidden = len(planes), 0.0
     model = np.empty(size, planes.dtype)
     for n in range(len(pixels)):

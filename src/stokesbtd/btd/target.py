@@ -6,6 +6,7 @@ plus model error, which stops an ill-conditioned instrument from hiding model er
 """
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,8 +18,7 @@ from stokesbtd.runtime.threads import parallel_map, row_bands
 _BAND_SAMPLES = 2**16  # as float64, a band stays in the cache
 
 
-@dataclass(frozen=True)
-class Gaps:
+class Gaps(NamedTuple):
     """The pixels that lack samples. With d = value - C x, such a pixel costs d' Q d for a Q between 0 and I."""
 
     pixels: np.ndarray  # (n,) rising flat indices
@@ -26,15 +26,11 @@ class Gaps:
     patterns: np.ndarray  # (n,) indices into `seen`
     seen: np.ndarray  # (patterns, K, K) Q
 
-    def within(self, rows: slice, width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """The four fields for a band of rows, with pixels counted from its start."""
-        first, last = np.searchsorted(self.pixels, (rows.start * width, rows.stop * width))
-        return (
-            self.pixels[first:last] - rows.start * width,
-            self.values[first:last],
-            self.patterns[first:last],
-            self.seen,
-        )
+    def within(self, rows: slice, width: int) -> "Gaps":
+        """Those in a band of rows, with pixels counted from its start."""
+        start = rows.start * width
+        band = slice(*np.searchsorted(self.pixels, (start, rows.stop * width)))
+        return Gaps(self.pixels[band] - start, self.values[band], self.patterns[band], self.seen)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,9 @@ _BATCH = 256  # points whose roots are found side by side
 _MAX_NEWTON_STEPS = 60
 _RIDGE = 1e-14  # of the trace: lets a metric that is singular to rounding be factored
 
+# For each metric: the matrix to its axes, the matrix back, and the weights a_i.
+_Geometry = tuple[np.ndarray, np.ndarray, np.ndarray]
+
 
 class MetricCone:
     """The cone seen in a positive definite (K, K) metric, or in an (N, K, K) stack with one metric a point."""
@@ -26,10 +29,9 @@ class MetricCone:
         signature = np.r_[-1.0, np.ones(size - 1)]
         widths, axes = np.linalg.eigh((inverse.mT * signature) @ inverse)  # the one negative value comes first
         axes *= np.where(np.sum(root[:, :, 0] * axes[:, :, 0], axis=1) < 0, -1, 1)[:, None, None]
-        self._to_axes = np.ascontiguousarray(axes.mT @ root)
-        self._from_axes = np.ascontiguousarray(inverse @ axes)
-        self._weights = np.ones((len(metrics), 3))
-        self._weights[:, : size - 1] = np.abs(widths[:, 1:] / widths[:, :1])
+        weights = np.ones((len(metrics), 3))
+        weights[:, : size - 1] = np.abs(widths[:, 1:] / widths[:, :1])
+        self._geometry = np.ascontiguousarray(axes.mT @ root), np.ascontiguousarray(inverse @ axes), weights
 
     def project(self, points: np.ndarray) -> np.ndarray:
         """The projections of the columns of a (K, N) array, or of one (K,) vector, as float64."""
@@ -39,22 +41,18 @@ class MetricCone:
 
     def project_in_place(self, points: np.ndarray) -> None:
         """Overwrite a C-ordered float64 (K, N) array with its projection."""
-        _project(points, self._to_axes, self._from_axes, self._weights)
+        _project(points, self._geometry)
 
     def descend(self, points: np.ndarray, coupling: np.ndarray, pulls: np.ndarray, sweeps: int) -> np.ndarray:
         """Sweep over (N, K) points, setting each to the projection of itself + its pull - (coupling @ points)."""
         points = np.array(points, np.float64, order="C")
-        _descend(points, coupling, pulls, sweeps, self._to_axes, self._from_axes, self._weights)
+        _descend(points, coupling, pulls, sweeps, self._geometry)
         return points
 
 
-def project_in_metric(points: np.ndarray, metric: np.ndarray) -> np.ndarray:
-    """Project (K, N) points onto the cone in a (K, K) metric, or in one of (N, K, K) metrics each."""
-    return MetricCone(metric).project(points)
-
-
 @kernel
-def _project(points: np.ndarray, to_axes: np.ndarray, from_axes: np.ndarray, weights: np.ndarray) -> None:
+def _project(points: np.ndarray, geometry: _Geometry) -> None:
+    to_axes, from_axes, weights = geometry
     size, count = points.shape
     room = min(count, _BATCH) if len(weights) == 1 else 1  # a batch shares one metric
     outside, scratch = np.empty(room + 1, np.uint64), np.zeros((12, room))
@@ -101,15 +99,7 @@ def _transform(matrix: np.ndarray, source: np.ndarray, target: np.ndarray, count
 
 
 @kernel
-def _descend(
-    points: np.ndarray,
-    coupling: np.ndarray,
-    pulls: np.ndarray,
-    sweeps: int,
-    to_axes: np.ndarray,
-    from_axes: np.ndarray,
-    weights: np.ndarray,
-) -> None:
+def _descend(points: np.ndarray, coupling: np.ndarray, pulls: np.ndarray, sweeps: int, geometry: _Geometry) -> None:
     count, size = points.shape
     moved = np.empty((size, 1))
     for _ in range(sweeps):
@@ -118,7 +108,7 @@ def _descend(
                 moved[k, 0] = points[n, k] + pulls[n, k]
                 for other in range(count):
                     moved[k, 0] -= coupling[n, other] * points[other, k]
-            _project(moved, to_axes, from_axes, weights)
+            _project(moved, geometry)
             for k in range(size):
                 points[n, k] = moved[k, 0]
 

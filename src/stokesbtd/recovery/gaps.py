@@ -8,7 +8,7 @@ import numpy as np
 
 from stokesbtd.core.cone import is_physical
 from stokesbtd.core.measurement import Measurement
-from stokesbtd.core.metric_cone import project_in_metric
+from stokesbtd.core.metric_cone import MetricCone
 from stokesbtd.core.noise import Noise
 from stokesbtd.runtime.compiled import kernel
 from stokesbtd.runtime.threads import parallel_map, row_bands
@@ -83,7 +83,7 @@ def refit(
             tolerances = np.einsum("mn,mn->n", noise.variance(unit * samples), present) / unit**2
         _fit_pixels(normal, bounds, matrix, tolerances, least_trust, fits, determinants)
         if in_cone and (outside := ~is_physical(fits.T, 0)).any():
-            fits[outside] = project_in_metric(fits[outside].T, normal[outside, :size, :size]).T
+            fits[outside] = MetricCone(normal[outside, :size, :size]).project(fits[outside].T).T
         stokes[:, rows, columns] = fits.T
         determined[rows, columns] = determinants > _SEEN * strengths.prod()
 
