@@ -42,8 +42,8 @@ def nmse(found: Terms, truth: Terms) -> float:
 
 def pair_states(found: ArrayLike, truth: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """Row indices into `found` and `truth` of the pairing with the least total distance."""
-    rows, columns = linear_sum_assignment(np.linalg.norm(np.asarray(found)[:, None] - np.asarray(truth), axis=-1))
-    return rows, columns
+    distances = np.linalg.norm(np.asarray(found)[:, None] - np.asarray(truth), axis=-1)
+    return linear_sum_assignment(distances)
 
 
 def state_error(found: ArrayLike, truth: ArrayLike) -> float:

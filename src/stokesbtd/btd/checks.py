@@ -1,18 +1,63 @@
-"""The checks on the number of states, their ranks and their values."""
+"""The settings of a fit, checked against one another and against the image."""
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from stokesbtd.btd.factors import Factors
 from stokesbtd.core.cone import as_states, is_physical
-from stokesbtd.core.settings import whole
+from stokesbtd.core.settings import ModelSettings, whole
 from stokesbtd.runtime import limits
 from stokesbtd.runtime.errors import InputError
 
+_FLOAT32_CONDITION, _FLOAT32_TOL = 1e3, 1e-9
+
 Rank = int | tuple[int, ...] | None
+
+
+@dataclass(frozen=True)
+class Request:
+    """Checked settings. None leaves the choice to the data."""
+
+    n_states: int | None
+    rank: Rank
+    states: np.ndarray | None
+    earlier: Factors | None
+    objective: str
+    scene: str
+    dtype: type
+    seed: int
+
+
+def make_request(settings: ModelSettings, shape: tuple[int, int], matrix: np.ndarray) -> Request:
+    size = matrix.shape[1]
+    ranks = check_rank(settings["rank"], shape)
+    fixed = None if settings["states"] is None else check_states(settings["states"], size)
+    earlier = None if isinstance(settings["init"], str) else settings["init"].factors
+    count = agreed_count(
+        n_states=settings["n_states"],
+        rank=len(ranks) if isinstance(ranks, tuple) else None,
+        states=None if fixed is None else len(fixed),
+        init=None if earlier is None else len(earlier.ranks),
+    )
+    if ranks is not None:
+        ranks_for(count or 1, ranks)  # refuses too large a sum before any work is done
+    if earlier is not None:
+        theirs = (earlier.s.shape[1], earlier.a.shape[1], earlier.b.shape[1]), earlier.ranks
+        ours = (size, *shape), earlier.ranks if ranks is None else ranks_for(len(earlier.ranks), ranks)
+        if theirs != ours:
+            raise InputError(
+                f"The earlier result has shape {theirs[0]} and ranks {theirs[1]}, but this fit has shape {ours[0]} "
+                f"and ranks {ours[1]}; start from one that matches, or from 'kmeans'."
+            )
+        ranks = earlier.ranks
+    is_precise = np.linalg.cond(matrix) > _FLOAT32_CONDITION or 0 < (settings["tol"] or 0) < _FLOAT32_TOL
+    dtype = np.float64 if is_precise else np.float32
+    return Request(count, ranks, fixed, earlier, settings["objective"], settings["scene"], dtype, settings["seed"])
 
 
 def check_whole(name: str, value: Any, low: int, high: float = math.inf) -> int:
@@ -59,7 +104,7 @@ def check_states(states: ArrayLike, size: int) -> np.ndarray:
     return as_states(array[:, 1:] / array[:, :1])  # typed values such as 0.71, 0.71 round to just outside
 
 
-def agreed_count(counts: dict[str, int | None]) -> int | None:
+def agreed_count(**counts: int | None) -> int | None:
     """The number of states, from each setting that implies one."""
     given = {
         source: check_whole("The number of states", count, 1, limits.MAX_STATES)

@@ -8,11 +8,12 @@ from typing import Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stokesbtd.btd import checks, starts
+from stokesbtd.btd import starts
+from stokesbtd.btd.checks import Request, make_request, ranks_for
 from stokesbtd.btd.factors import Factors
 from stokesbtd.btd.hot_pixels import without_hot_pixels
 from stokesbtd.btd.model import Decomposition
-from stokesbtd.btd.plan import Plan, Request, plain_plan, plan_from_data
+from stokesbtd.btd.plan import Plan, plain_plan, plan_from_data
 from stokesbtd.btd.solvers.loop import SOLVERS, Solution, solve
 from stokesbtd.core.instrument import InstrumentLike, as_instrument
 from stokesbtd.core.matrix import mix
@@ -27,7 +28,6 @@ from stokesbtd.runtime.threads import serial_blas
 _MAX_ITER = 1000
 _TOL = 1e-5
 _TOL_OF_REGIONS = 3e-3  # their states and labels are settled before the fit, which only refines the maps
-_FLOAT32_CONDITION, _FLOAT32_TOL = 1e3, 1e-9
 _RESIDUAL_PIXELS = 2**16
 
 
@@ -74,7 +74,7 @@ def fit_model(
     if request.objective == "auto":
         measurement = without_hot_pixels(measurement)
     if request.objective == "paper" and request.n_states is not None and request.rank is not None:
-        plan = plain_plan(measurement, request, checks.ranks_for(request.n_states, request.rank))
+        plan = plain_plan(measurement, request, ranks_for(request.n_states, request.rank))
     else:
         noise = noise_of(measurement)
         measurement = replace(measurement, noise=noise)
@@ -127,45 +127,15 @@ def _result(
     )
 
 
-def make_request(settings: ModelSettings, shape: tuple[int, int], matrix: np.ndarray) -> Request:
-    """Check the settings against one another and against the size of the image."""
-    size = matrix.shape[1]
-    ranks = checks.check_rank(settings["rank"], shape)
-    fixed = None if settings["states"] is None else checks.check_states(settings["states"], size)
-    earlier = None if isinstance(settings["init"], str) else settings["init"].factors
-    count = checks.agreed_count(
-        {
-            "n_states": settings["n_states"],
-            "rank": len(ranks) if isinstance(ranks, tuple) else None,
-            "states": None if fixed is None else len(fixed),
-            "init": None if earlier is None else len(earlier.ranks),
-        }
-    )
-    if ranks is not None:
-        checks.ranks_for(count or 1, ranks)
-    if earlier is not None:
-        theirs = (earlier.s.shape[1], earlier.a.shape[1], earlier.b.shape[1]), earlier.ranks
-        ours = (size, *shape), earlier.ranks if ranks is None else checks.ranks_for(len(earlier.ranks), ranks)
-        if theirs != ours:
-            raise InputError(
-                f"The earlier result has shape {theirs[0]} and ranks {theirs[1]}, but this fit has shape {ours[0]} "
-                f"and ranks {ours[1]}; start from one that matches, or from 'kmeans'."
-            )
-        ranks = earlier.ranks
-    is_precise = np.linalg.cond(matrix) > _FLOAT32_CONDITION or 0 < (settings["tol"] or 0) < _FLOAT32_TOL
-    dtype = np.float64 if is_precise else np.float32
-    return Request(count, ranks, fixed, earlier, settings["objective"], settings["scene"], dtype, settings["seed"])
-
-
 def _start(plan: Plan, request: Request, init: str | Decomposition, rng: np.random.Generator) -> Factors:
-    target = plan.problem.target
+    target, ranks = plan.problem.target, plan.problem.ranks
     if request.earlier is not None:
         return starts.warm_start(target, request.earlier, plan.states)
     if init == "random":
-        return starts.random_start(target, plan.ranks, plan.states, rng)
+        return starts.random_start(target, ranks, plan.states, rng)
     if plan.scene == "regions" and plan.states is not None:
-        return starts.coarse_start(plan.problem, plan.ranks, plan.states, rng)
-    return starts.kmeans_start(target, plan.ranks, plan.states, rng)
+        return starts.coarse_start(plan.problem, plan.states, rng)
+    return starts.kmeans_start(target, ranks, plan.states, rng)
 
 
 def _residuals(measurement: Measurement, factors: Factors) -> tuple[float, float | None]:

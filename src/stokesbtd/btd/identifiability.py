@@ -41,7 +41,7 @@ def identifiability(
         raise InputError(f"The shape is {tuple(shape)}; give the image's (height, width).")
     sizes = tuple(check_whole("A size of the image", size, 1) for size in shape)
     checked = check_rank(rank, sizes)
-    count = agreed_count({"n_states": n_states, "rank": len(checked) if isinstance(checked, tuple) else None})
+    count = agreed_count(n_states=n_states, rank=len(checked) if isinstance(checked, tuple) else None)
     if count is None or checked is None:
         raise InputError("The number of states is not known; give one rank for each state, or n_states.")
     ranks = ranks_for(count, checked)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stokesbtd.btd.checks import Rank, ranks_for
+from stokesbtd.btd.checks import Request, ranks_for
 from stokesbtd.btd.problem import Problem
 from stokesbtd.btd.solvers.hals import Hals
 from stokesbtd.btd.solvers.loop import solve
@@ -36,18 +36,11 @@ class Trial:
 
 
 class MixtureSearch:
-    """Settings that are None are searched for. `variance` is the mean noise variance of a sample."""
+    """Searches for what the request leaves open. `variance` is the mean noise variance of a sample."""
 
-    def __init__(
-        self,
-        measurement: Measurement,
-        variance: float,
-        n_states: int | None,
-        rank: Rank,
-        states: np.ndarray | None,
-        seed: int,
-    ) -> None:
-        self.n_states, self.rank, self.states, self.seed = n_states, rank, states, seed
+    def __init__(self, measurement: Measurement, request: Request, variance: float) -> None:
+        self.request = request
+        n_states, rank = request.n_states, request.rank
         given = min(max(rank) if isinstance(rank, tuple) else rank or 0, 2 * _LARGEST_RANK)
         side = min(max(2 * given * (n_states or 4), _SIDES[0]), _SIDES[1])
         self.target = _thinned(measurement, side, 0)
@@ -73,7 +66,7 @@ class MixtureSearch:
         if self.speckled and first < self.noise + self.variation / 4:
             return True
         roomiest = max(min(self.target.shape) // (2 * self.first[0]), self.first[1])
-        if first > allowed and (self.rank or self._trial(self.first[0], roomiest).cost > allowed):
+        if first > allowed and (self.request.rank or self._trial(self.first[0], roomiest).cost > allowed):
             return False  # not of low rank, as real scenes seldom are
         count, rank = self._descend(free_rank=True)
         best = self._trial(count, rank)
@@ -84,8 +77,9 @@ class MixtureSearch:
         return bool(wider.cost > _CLEARLY_WORSE * best.cost + self.floor / 10)
 
     def ranks(self) -> tuple[int, ...]:
-        count, rank = self.first if self.n_states and self.rank else self._descend(free_rank=self.rank is None)
-        return ranks_for(count, self.rank or rank)
+        given = self.request.rank
+        count, rank = self.first if self.request.n_states and given else self._descend(free_rank=given is None)
+        return ranks_for(count, given or rank)
 
     def _descend(self, free_rank: bool) -> tuple[int, int]:
         """Walk downhill in the score, over R and one L for all states."""
@@ -93,7 +87,7 @@ class MixtureSearch:
         while True:
             count, rank = here
             moves = [(count, rank - 1 - rank // 4), (count, rank - 1), (count, rank + 1)] if free_rank else []
-            if self.n_states is None:
+            if self.request.n_states is None:
                 for other in (count + 1, count - 1):
                     alike = round(rank * count / max(other, 1))  # about as many parameters
                     moves += [(other, alike - 1), (other, alike)] if free_rank else [(other, rank)]
@@ -106,11 +100,11 @@ class MixtureSearch:
 
     def _trial(self, count: int, rank: int) -> Trial:
         if (count, rank) not in self.trials:
-            self.trials[count, rank] = self._fit(count, rank, self.states)
+            self.trials[count, rank] = self._fit(count, rank, self.request.states)
         return self.trials[count, rank]
 
     def _fit(self, count: int, rank: int, states: np.ndarray | None) -> Trial:
-        ranks, rng = (rank,) * count, np.random.default_rng(self.seed)
+        ranks, rng = (rank,) * count, np.random.default_rng(self.request.seed)
         problem = Problem(self.target, ranks, fixed_states=states is not None)
         solution = solve(problem, kmeans_start(self.target, ranks, states, rng), Hals(), _ITERATIONS, _TOL, rng)
         cost, parameters = solution.costs[-1], count * (rank + _STATE_PRICE) * (sum(self.target.shape) - rank)

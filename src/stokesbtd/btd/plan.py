@@ -1,12 +1,10 @@
 """What the data decides before the fit: the kind of scene, the states, the ranks, the weights and the labels."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
-from stokesbtd.btd.checks import Rank, ranks_for
-from stokesbtd.btd.factors import Factors
+from stokesbtd.btd.checks import Request, ranks_for
 from stokesbtd.btd.labels import label_pixels
 from stokesbtd.btd.mixtures import MixtureSearch
 from stokesbtd.btd.problem import Problem
@@ -24,23 +22,8 @@ _OVERLAP = 0.25  # more keeps noise from leaking between the maps of close state
 
 
 @dataclass(frozen=True)
-class Request:
-    """Checked settings. None leaves the choice to the data."""
-
-    n_states: int | None
-    rank: Rank
-    states: np.ndarray | None
-    earlier: Factors | None
-    objective: str
-    scene: str
-    dtype: type
-    seed: int
-
-
-@dataclass(frozen=True)
 class Plan:
     problem: Problem
-    ranks: tuple[int, ...]
     states: np.ndarray | None  # known before the fit
     scene: str | None = None
     labels: np.ndarray | None = None
@@ -49,15 +32,14 @@ class Plan:
 def plain_plan(measurement: Measurement, request: Request, ranks: tuple[int, ...], scene: str | None = None) -> Plan:
     """Cost (5) and nothing else."""
     target = reduce_measurement(measurement, dtype=request.dtype)
-    return Plan(Problem(target, ranks, fixed_states=request.states is not None), ranks, request.states, scene)
+    return Plan(Problem(target, ranks, fixed_states=request.states is not None), request.states, scene)
 
 
 def plan_from_data(measurement: Measurement, request: Request, noise: Noise) -> Plan:
     variance, light = _typical_levels(measurement, noise)
-    search = partial(MixtureSearch, measurement, variance, request.n_states, request.rank, request.states, request.seed)
     mixture = "mixture" if request.objective == "auto" else None
     if request.scene == "mixture":
-        return plain_plan(measurement, request, search().ranks(), mixture)
+        return plain_plan(measurement, request, MixtureSearch(measurement, request, variance).ranks(), mixture)
 
     softening = min((_MODEL_ERROR * light) ** 2 / variance, _MOST_SOFTENING) if variance else _MOST_SOFTENING
     target = reduce_measurement(measurement, softening, request.dtype)
@@ -66,9 +48,11 @@ def plan_from_data(measurement: Measurement, request: Request, noise: Noise) -> 
         palette = choose_states(survey_target(target, measurement, noise), request.n_states, request.seed)
         states, distinct = palette.states if states is None else states, palette.distinct
 
-    if request.scene == "auto" and not distinct and (trials := search()).is_mixture():
-        del target
-        return plain_plan(measurement, request, trials.ranks(), mixture)
+    if request.scene == "auto" and not distinct:
+        search = MixtureSearch(measurement, request, variance)
+        if search.is_mixture():
+            del target  # or two copies of the image would be in memory at once
+            return plain_plan(measurement, request, search.ranks(), mixture)
     if request.objective == "paper" and request.rank is not None:
         del target
         return plain_plan(measurement, request, ranks_for(len(states), request.rank))
@@ -86,7 +70,7 @@ def plan_from_data(measurement: Measurement, request: Request, noise: Noise) -> 
     if request.objective == "paper":
         del target
         return plain_plan(measurement, request, ranks)
-    return Plan(Problem(target, ranks, fixed_states=True, overlap=_OVERLAP), ranks, states, "regions", labels)
+    return Plan(Problem(target, ranks, fixed_states=True, overlap=_OVERLAP), states, "regions", labels)
 
 
 def _typical_levels(measurement: Measurement, noise: Noise) -> tuple[float, float]:

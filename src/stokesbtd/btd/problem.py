@@ -53,6 +53,7 @@ class Problem:
     ) -> None:
         assert fixed_states or not overlap
         self.target = target
+        self.ranks = ranks
         self.fixed_states = fixed_states
         self.overlap = overlap
         self.passes = Passes(target, ranks)

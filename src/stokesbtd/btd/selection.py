@@ -36,8 +36,7 @@ def choose_states(survey: Survey, n_states: int | None = None, seed: int = 0) ->
         return Palette(as_states(np.zeros((n_states or 1, survey.points.shape[1]))), False)
     rng = np.random.default_rng(seed)
     centres = peaks = _distinct_peaks(survey)
-    mean = np.average(survey.points, axis=0, weights=survey.light)
-    scatter = np.average(np.sum((survey.points - mean) ** 2, axis=1), weights=survey.light)
+    scatter = survey.scatter() / survey.light.sum()
     tolerated = _UNEXPLAINED * scatter + _CORRELATED_NOISE * _usual_variance(survey) + 4 * FINEST**2
     explained = _unexplained(survey, peaks) <= tolerated
     if n_states is not None and n_states < len(peaks):

@@ -46,17 +46,16 @@ def kmeans_start(
     return Factors(np.vstack(a), np.vstack(b), states, ranks)
 
 
-def coarse_start(problem: Problem, ranks: tuple[int, ...], states: np.ndarray, rng: np.random.Generator) -> Factors:
+def coarse_start(problem: Problem, states: np.ndarray, rng: np.random.Generator) -> Factors:
     """The k-means start, which on a large image is first fitted to a binned copy: most iterations are then cheap."""
-    target = problem.target
+    target, ranks = problem.target, problem.ranks
     cell = min(target.shape) // max(_COARSE_SIDE, 5 * max(ranks))
     if cell < 2:
         return kmeans_start(target, ranks, states, rng)
     small = binned(target, cell)
     coarse = Problem(small, ranks, problem.fixed_states, problem.overlap)
-    fitted = solve(
-        coarse, kmeans_start(small, ranks, states, rng), Hals(), _COARSE_ITERATIONS, _COARSE_TOL, rng
-    ).factors
+    start = kmeans_start(small, ranks, states, rng)
+    fitted = solve(coarse, start, Hals(), _COARSE_ITERATIONS, _COARSE_TOL, rng).factors
     return replace(fitted, a=_stretch(fitted.a, cell, target.shape[0]), b=_stretch(fitted.b, cell, target.shape[1]))
 
 

@@ -4,7 +4,6 @@ import json
 import math
 import os
 import zipfile
-import zlib
 from typing import Any
 
 import numpy as np
@@ -37,18 +36,9 @@ def load(path: str | os.PathLike[str]) -> Decomposition:
         )
         if facts["format"] != FORMAT or not _is_sound(fit):
             raise ValueError("its parts do not fit together")
-    except InputError:
+    except (InputError, MemoryError):
         raise
-    except (
-        OSError,
-        ValueError,
-        LookupError,
-        TypeError,
-        EOFError,
-        RuntimeError,
-        zipfile.BadZipFile,
-        zlib.error,
-    ) as error:
+    except Exception as error:  # on damaged bytes, the parsers raise errors of every type
         raise InputError(f"Cannot read {path} as a saved model ({error}); pass a whole model.npz.") from error
     limits.check_size(1, *fit.shape, str(path))
     return fit
