@@ -8,7 +8,7 @@ from typing import Any
 from stokesbtd.cli import picking, setup
 from stokesbtd.cli.arguments import in_options, is_store
 from stokesbtd.cli.printing import print_facts, print_record
-from stokesbtd.cli.progress import Progress
+from stokesbtd.cli.progress import ProgressLine
 from stokesbtd.io.dataset import Dataset, open_dataset
 from stokesbtd.io.formats.ome_zarr import UNFINISHED
 from stokesbtd.io.stack import read_plane
@@ -39,11 +39,11 @@ def run(args: Namespace) -> None:
     check_memory(shape, dataset.dtype, configured, pipeline.settings)  # before the frames are read
     stack = replace(read_plane(dataset), origin=origin)
     print(f"Mosaic with the cell {configured.cell_text}." if configured.cell else stack.order, flush=True)
-    with Progress(args.quiet) as show:
+    with ProgressLine(args.quiet) as show:
         _save(args, pipeline.fit_apply(stack, show), show)
 
 
-recover = run  # its settings differ
+recover = run  # `setup.settings` turns the decomposition off for this command
 
 
 def inspect(args: Namespace) -> None:
@@ -58,14 +58,15 @@ def demo(args: Namespace) -> None:
     from stokesbtd.pipeline.demo import analyze_demo
 
     check_folder(args.output, args.overwrite)
-    with Progress(args.quiet) as show:
+    with ProgressLine(args.quiet) as show:
         show("Simulating a scene (a first run also compiles, which takes longer)")
         _save(args, analyze_demo(show), show)
 
 
-def _save(args: Namespace, analysis: Analysis, show: Progress) -> None:
+def _save(args: Namespace, analysis: Analysis, show: ProgressLine) -> None:
     show("Writing the results")
-    names = analysis.save(args.output, args.overwrite, not args.no_report and (args.write_report or True))
+    report = False if args.no_report else args.write_report or True  # True draws it in this process
+    names = analysis.save(args.output, args.overwrite, report)
     show.clear()
     if not args.quiet:
         print_record(analysis.record.as_json())
@@ -77,7 +78,7 @@ def _run_in_tiles(args: Namespace, dataset: Dataset, instrument: Any, settings: 
     options = {"overwrite": args.overwrite, "report": not args.no_report, "inputs": setup.named_files(args)}
     options |= picking.tiling_options(args)
     try:
-        with Progress(args.quiet) as show:
+        with ProgressLine(args.quiet) as show:
             result = run_series(dataset, instrument, args.output, progress=show, **options, **settings)
     except IncompleteError as error:
         for plane, cause in list(error.result.unreadable.items())[1:_SHOWN_FAILURES]:

@@ -51,9 +51,8 @@ def build_parser() -> ArgumentParser:
         picking.add_arguments(analysis)
     inspect = command("inspect", "show how a file and an instrument are understood", "INPUT...")
     arguments.add_measurement(inspect, instrument_required=False)
-    arguments.add_output(
-        command("demo", "analyse a simulated scene and compare with its truth", "[-o DIR]"), "demo-output"
-    )
+    demo = command("demo", "analyse a simulated scene and compare with its truth", "[-o DIR]")
+    arguments.add_output(demo, default="demo-output")
     return parser
 
 

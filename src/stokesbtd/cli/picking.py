@@ -25,7 +25,8 @@ def _places(text: str) -> slice | list[int]:
 
 
 def _positions(text: str) -> slice | list[str]:
-    return _range(text) if text.replace(":", "").isdecimal() and ":" in text else [*map(str.strip, text.split(","))]
+    is_range = ":" in text and text.replace(":", "").isdecimal()
+    return _range(text) if is_range else [name.strip() for name in text.split(",")]
 
 
 def _region(text: str) -> tuple[slice, ...]:
@@ -49,8 +50,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def selection(args: Namespace) -> dict[str, Any]:
     """The keywords of `open_dataset` that pick planes."""
-    if not is_store(args.output) and tiling_options(args):
-        option = min(tiling_options(args)).replace("_", "-")
+    if not is_store(args.output) and (options := tiling_options(args)):
+        option = min(options).replace("_", "-")
         raise InputError(f"--{option} applies to work in tiles; leave it out, or name the output NAME.ome.zarr.")
     return {name: getattr(args, name) for name in ("positions", "times", "z", "region")}
 

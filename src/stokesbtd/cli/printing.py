@@ -16,9 +16,8 @@ def print_record(record: dict[str, Any]) -> None:
     table = quantities(record["measurement"]["n_stokes"], settings["birefringence"], settings["wavelength"])
     shown = [("label", "State", "d"), ("area_fraction", "Area", ".1%")]
     shown += [(one.column, one.heading, one.style) for one in table if one.style and one.of_states]
-    columns = [
-        [heading, *(_cell(row[name], style) for row in record["fit"]["table"])] for name, heading, style in shown
-    ]
+    rows = record["fit"]["table"]
+    columns = [[heading, *(_cell(row[name], style) for row in rows)] for name, heading, style in shown]
     padded = ([cell.rjust(max(map(len, column))) for cell in column] for column in columns)
     for line in zip(*padded, strict=True):
         print("  ".join(line))

@@ -3,21 +3,18 @@
 import shutil
 import sys
 import time
-from typing import Self
+from contextlib import AbstractContextManager
 
 _PAUSE_ON_TERMINAL, _PAUSE_IN_LOG = 0.1, 10.0  # seconds between updates of one step
 
 
-class Progress:
+class ProgressLine(AbstractContextManager):
     """Call it with "Step" or "Step: detail". A terminal shows one changing line, and a log a line for each step."""
 
     def __init__(self, quiet: bool = False) -> None:
         self.quiet = quiet
         self.live = sys.stderr.isatty()
         self.step, self.shown_at, self.width = "", 0.0, 0
-
-    def __enter__(self) -> Self:
-        return self
 
     def __call__(self, text: str) -> None:
         step, now = text.partition(":")[0], time.monotonic()

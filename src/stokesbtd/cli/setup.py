@@ -27,9 +27,8 @@ def read_hints(args: Namespace) -> dict[str, Any]:
 def instrument(args: Namespace, n_frames: int) -> InstrumentLike:
     family = _family(args)
     if family is None:
-        return (
-            read_calibration(args.instrument) if is_calibration(args.instrument) else read_instrument(args.instrument)
-        )
+        read_file = read_calibration if is_calibration(args.instrument) else read_instrument
+        return read_file(args.instrument)
     return _build(family, args, n_frames)
 
 
