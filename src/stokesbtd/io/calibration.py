@@ -41,7 +41,7 @@ class Calibration:
     def for_frames(self, n_frames: int | None) -> Instrument:
         """The instrument, for an acquisition of `n_frames` frames."""
         if n_frames is not None and self.n_frames not in (n_frames, None):
-            # The four states of one scheme are not among the five of the other, so picking cannot mend that.
+            # Picking four frames out of five would not help, as the two schemes have different states.
             aside = ", or, if some frames are not polarization states, list the states with `channels`"
             raise InputError(
                 f"{self.path} calibrates {self.n_frames} frames but the input has {n_frames}; "

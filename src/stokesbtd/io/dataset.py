@@ -94,6 +94,7 @@ class Dataset:
     def origin(self) -> Origin:
         containers = [position.container for position in self.positions]
         files = tuple(sorted({path for container in containers for path in container.sources}))
+        is_store = containers[0].path.is_dir() and files == (containers[0].path,)
         return Origin(
             Path(self.name).absolute().name,
             files,
@@ -102,8 +103,7 @@ class Dataset:
             self.spacing.pixel_height,
             gamma=containers[0].gamma,
             lossy=max(container.lossy for container in containers),
-            is_sparse=not set(self.axes).isdisjoint("TZ")
-            or (containers[0].path.is_dir() and files == (containers[0].path,)),
+            is_sparse=is_store or "T" in self.axes or "Z" in self.axes,
             positions=tuple(position.as_json() for position in self.positions),
         )
 
@@ -208,12 +208,11 @@ def _pick(what: str, wanted: Any, count: int) -> Sequence[int]:
         return range(count)
     if isinstance(wanted, slice):
         picked: Sequence[Any] = range(count)[wanted] if wanted.stop is None or wanted.stop <= count else []
+        asked = f"{wanted.start or 0}:{wanted.stop or ''}"
     else:
         picked = list(np.atleast_1d(wanted))
+        asked = listing([str(index) for index in picked])
     if not picked or not all(isinstance(index, Integral) and 0 <= int(index) < count for index in picked):
-        asked = (
-            f"{wanted.start or 0}:{wanted.stop or ''}" if isinstance(wanted, slice) else listing([*map(str, picked)])
-        )
         raise InputError(f"There is no {what} {asked} in the input, which has {count}; pick from 0 to {count - 1}.")
     return sorted(set(map(int, picked)))
 

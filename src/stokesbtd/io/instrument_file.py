@@ -135,7 +135,8 @@ def _by_content(path: Path, rows: list[_Row]) -> list[int]:
     for row in rows:
         if not set(row.numeric) <= set(columns):
             raise _uneven(path, row, next(other for other in rows if tuple(other.numeric) == columns))
-    return list(columns[len(columns) > 3 and _counts_rows([row.cells[columns[0]] for row in rows]) :])
+    has_counter = len(columns) > 3 and _counts_rows([row.cells[columns[0]] for row in rows])
+    return list(columns[1:] if has_counter else columns)
 
 
 def _counts_rows(cells: list[str]) -> bool:

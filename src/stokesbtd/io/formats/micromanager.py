@@ -12,7 +12,7 @@ import numpy as np
 import tifffile
 
 from stokesbtd.io.container import Container, Spacing, check_extent, micrometres, read_text, reading, seconds
-from stokesbtd.io.formats.tiff_pages import ABSENT, TiffPages, open_file
+from stokesbtd.io.formats.tiff_pages import ABSENT, TiffPages, tiff_file
 from stokesbtd.io.formats.tiff_tags import micromanager_pixel_size
 from stokesbtd.io.layout.file_set import FileSet
 from stokesbtd.runtime.errors import InputError
@@ -32,7 +32,7 @@ def open_stack(path: Path) -> list[Container]:
     prefix, mark, _ = path.name.rpartition("MMStack")
     siblings = [file for file in path.parent.iterdir() if file.name.startswith(prefix + mark) and file.suffix == ".tif"]
     paths = tuple(sorted({path, *siblings})) if mark else (path,)
-    with open_file(path) as tiff:
+    with tiff_file(path) as tiff:
         summary, page = (tiff.micromanager_metadata or {})["Summary"], tiff.pages.first
         spacing = summary_spacing(summary, micromanager_pixel_size(page))
         channel, z, time, position, offset, file = np.concatenate([_index_map(*one) for one in enumerate(paths)]).T
@@ -93,17 +93,15 @@ def open_frames(
             (int(field["T"]), int(field["Z"]), int(field["C"]) if "P" in field else names.index(field["C"]))
             for field in fields
         ]
-        steps: list[Any] = [sorted(set(column)) for column in zip(*keys, strict=True)]
+        columns = list(zip(*keys, strict=True))
+        steps: list[Any] = [sorted(set(column)) for column in columns]
         if whole and summary:
             counts = [int(summary.get(key, 1)) for key in _COUNTS.values()]
             steps = [range(max(found[-1] + 1, count)) for found, count in zip(steps, counts, strict=True)]
         grid = tuple(map(len, steps))
         check_extent(folder, math.prod(grid))
-        places = [{step: place for place, step in enumerate(axis)} for axis in steps]
-        members = {
-            int(np.ravel_multi_index([places[axis][step] for axis, step in enumerate(key)], grid)): path
-            for key, path in zip(keys, paths, strict=True)
-        }
+        places = [np.searchsorted(axis, column) for axis, column in zip(steps, columns, strict=True)]
+        members = dict(zip(np.ravel_multi_index(places, grid).tolist(), paths, strict=True))
         return FileSet.of(
             template,
             members,

@@ -11,7 +11,7 @@ import numpy as np
 
 from stokesbtd.io.container import Container, Frames, check_extent, damaged, reading
 from stokesbtd.io.formats.micromanager import summary_spacing
-from stokesbtd.io.formats.tiff_pages import ABSENT, TiffPages, open_file
+from stokesbtd.io.formats.tiff_pages import ABSENT, TiffPages, tiff_file
 from stokesbtd.io.formats.tiff_tags import micromanager_pixel_size
 from stokesbtd.io.formats.uncompressed import RawArray
 from stokesbtd.runtime.errors import InputError
@@ -40,7 +40,7 @@ class NDTiff(TiffPages):
 def open_ndtiff(path: Path) -> list[Container]:
     """Every position of the acquisition that a file belongs to. Each tile of a grid is a position."""
     index = path.with_name(INDEX)
-    with open_file(path) as tiff:
+    with tiff_file(path) as tiff:
         summary, page = (tiff.micromanager_metadata or {}).get("Summary") or {}, tiff.pages.first
         spacing = summary_spacing(summary, micromanager_pixel_size(page))
         dtype = np.dtype(page.dtype).newbyteorder(tiff.byteorder)

@@ -126,6 +126,7 @@ def _open_image(path: Path) -> Container:
         scale = np.ones(array.ndim)
         for transform in finest.get("coordinateTransformations", []) + (image.get("coordinateTransformations") or []):
             scale *= transform.get("scale", 1)
+        channels = (attributes.get("omero") or {}).get("channels", ())
         return ZarrArray(
             path=folder,
             axes=axes,
@@ -135,9 +136,7 @@ def _open_image(path: Path) -> Container:
             chunks=array.shards or array.chunks,
             is_blosc=not array.shards and any("Blosc" in type(last).__name__ for last in array.compressors[-1:]),
             first_key=array.metadata.encode_chunk_key((0,) * array.ndim),
-            channel_names=tuple(
-                str(channel.get("label") or "") for channel in (attributes.get("omero") or {}).get("channels", ())
-            ),
+            channel_names=tuple(str(channel.get("label") or "") for channel in channels),
             spacing=_spacing(axes, scale, [axis.get("unit") for axis in described]),
         )
 

@@ -12,7 +12,7 @@ from stokesbtd.io.container import Container, Spacing, check_extent, damaged, mi
 from stokesbtd.io.formats import tiff_tags
 from stokesbtd.io.formats.micromanager import open_stack
 from stokesbtd.io.formats.ndtiff import INDEX, open_ndtiff
-from stokesbtd.io.formats.tiff_pages import ABSENT, TiffPages, check_directories, open_file
+from stokesbtd.io.formats.tiff_pages import ABSENT, TiffPages, check_directories, tiff_file
 from stokesbtd.io.formats.uncompressed import RawArray
 from stokesbtd.runtime.errors import InputError
 
@@ -22,7 +22,7 @@ _PADDING = 16  # bytes that a writer may leave after the pixels
 
 def open_tiff(path: Path) -> list[Container]:
     """One container for each position."""
-    with open_file(path) as tiff:
+    with tiff_file(path) as tiff:
         if not tiff.pages:
             raise damaged(path, "it has no pages")
         header = (tiff.micromanager_metadata if tiff.is_micromanager else None) or {}

@@ -49,7 +49,7 @@ class TiffPages(Stacked):
 
     def read_part(self, part: int, frames: Frames, rows: slice, columns: slice) -> None:
         path, offset = self.locate(part)
-        with open_file(path) as tiff:
+        with tiff_file(path) as tiff:
             tiff.filehandle.seek(offset)
             page = tifffile.TiffPage(tiff, index=part)
             if (page.imagelength, page.imagewidth) != self.size or page.dtype != self.dtype:
@@ -99,7 +99,7 @@ def _decode_region(path: Path, page: tifffile.TiffPage, frames: Frames, rows: sl
 
 
 @contextmanager
-def open_file(path: Path) -> Iterator[tifffile.TiffFile]:
+def tiff_file(path: Path) -> Iterator[tifffile.TiffFile]:
     with reading(path), tifffile.TiffFile(path) as tiff:
         yield tiff
 

@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from stokesbtd.runtime.errors import InputError
 @dataclass(frozen=True, kw_only=True)
 class RawArray(Container):
     offset: int
-    order: Literal["C", "F"] = "C"
+    is_fortran: bool = False
 
     def read_into(self, frames: Frames, rows: slice, columns: slice) -> None:
         for number, frame in frames.items():
@@ -25,7 +24,7 @@ class RawArray(Container):
             missing = self.offset + math.prod(self.shape) * self.dtype.itemsize - self.path.stat().st_size
             if missing > 0:
                 raise damaged(self.path, f"the last {missing:,} bytes are missing")
-            return np.memmap(self.path, self.dtype, "r", self.offset, self.shape, self.order)
+            return np.memmap(self.path, self.dtype, "r", self.offset, self.shape, "F" if self.is_fortran else "C")
 
 
 def open_npy(path: Path) -> RawArray:
@@ -36,6 +35,4 @@ def open_npy(path: Path) -> RawArray:
         if len(shape) < 2:
             raise InputError(f"{path} holds an array of shape {shape}; save the frames as (M, H, W).")
         axes = "Q" * (len(shape) - 2) + "YX"
-        return RawArray(
-            path=path, axes=axes, shape=shape, dtype=dtype, offset=file.tell(), order="F" if is_fortran else "C"
-        )
+        return RawArray(path=path, axes=axes, shape=shape, dtype=dtype, offset=file.tell(), is_fortran=is_fortran)

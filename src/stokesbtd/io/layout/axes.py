@@ -30,16 +30,19 @@ def frame_table(
         container, letters, grid = _as_stated(container, axes.upper(), n_frames or n_picked)
     table = np.arange(math.prod(grid)).reshape(*grid, *[1] * (3 - len(grid)))
     order = letters + "".join(axis for axis in "TZC" if axis not in letters)
-    is_last = container.axes[-1] != "X" and container.shape[-1] > 1
-    understood = letters[:-1] + "YX" + letters[-1] if is_last else letters + "YX"
+    understood = letters[:-1] + "YX" + letters[-1] if _has_frames_last(container) else letters + "YX"
     return container, table.transpose([order.index(axis) for axis in "TZC"]), understood
 
 
 def _long_axes(container: Container) -> tuple[str, list[int]]:
-    kept = [
-        (axis, length) for axis, length in zip(container.frame_axes, container.frame_grid, strict=True) if length > 1
-    ]
+    """The letters and lengths of the frame axes that are longer than 1."""
+    pairs = zip(container.frame_axes, container.frame_grid, strict=True)
+    kept = [(axis, length) for axis, length in pairs if length > 1]
     return "".join(axis for axis, _ in kept), [length for _, length in kept]
+
+
+def _has_frames_last(container: Container) -> bool:
+    return container.axes[-1] != "X" and container.shape[-1] > 1
 
 
 def _bare_array(container: Container) -> RawArray | None:
@@ -89,7 +92,8 @@ def _without_false_colour(container: Container, n_frames: int | None) -> Contain
 def _infer(container: Container, n_frames: int | None) -> tuple[str, list[int]]:
     letters, grid = _long_axes(container)
     frames = _frame_axis(container, letters, grid, n_frames)
-    spare = [axis for axis in "TZ" if axis not in [one for place, one in enumerate(letters) if place != frames]]
+    others = [axis for place, axis in enumerate(letters) if place != frames]
+    spare = [axis for axis in "TZ" if axis not in others]
     roles = ""
     for place, axis in enumerate(letters):
         if place == frames:
@@ -122,10 +126,8 @@ def _frame_axis(container: Container, letters: str, grid: list[int], n_frames: i
                 "its rows describe."
             )
         return 0
-    unstated = [
-        place for place, axis in enumerate(letters) if axis in "QS" or (axis == "Z" and isinstance(container, FileSet))
-    ]
-    fitting = [place for place in unstated if n_frames in (grid[place], None)]
+    unstated = "QSZ" if isinstance(container, FileSet) else "QS"
+    fitting = [place for place, axis in enumerate(letters) if axis in unstated and n_frames in (grid[place], None)]
     if len(fitting) == 1:
         return fitting[0]
     names = "TZ"[: len(letters) - 1]
@@ -143,7 +145,7 @@ def _as_stated(container: Container, axes: str, n_frames: int | None) -> tuple[C
         container = _channel_last(container)
     if container.axes.endswith("S") and not axes.endswith("C"):
         container = as_grey(container)
-    if axes.endswith("C") == (container.axes[-1] != "X" and container.shape[-1] > 1):
+    if axes.endswith("C") == _has_frames_last(container):
         grid = _long_axes(container)[1]
         for candidate in (list(container.frame_grid), grid, grid or [1]):
             if len(candidate) == len(letters):

@@ -43,8 +43,10 @@ def choose_frames(
     states = _states(names)
     if states:
         return states, "by state number" + _left_out(names, states)
-    family = _numbered_family(names, n_frames if given is None or (given == "stored" and n_frames) else len(names))
-    numeric = _numeric_order([names[index] for index in family])
+    may_leave_out = given is None or (given == "stored" and n_frames)
+    family = _numbered_family(names, n_frames if may_leave_out else len(names))
+    family_names = [names[index] for index in family]
+    numeric = _numeric_order(family_names)
     if numeric is None:
         if given is None and len(names) > 1:
             raise InputError(
@@ -53,9 +55,9 @@ def choose_frames(
             )
         return list(range(len(names))), f"in the order {given or 'stored'}"
     order = [family[index] for index in numeric]
-    if given is not None and order != family and not sorted_as_text([names[index] for index in family]):
+    if given is not None and order != family and not sorted_as_text(family_names):
         raise InputError(
-            f"The frames are {given} as {listing([names[index] for index in family])} but their names count "
+            f"The frames are {given} as {listing(family_names)} but their names count "
             f"{listing([names[index] for index in order])}; "
             "list them with `channels` in the order of the instrument's rows."
         )
@@ -146,14 +148,9 @@ def _find(names: Sequence[str], counters: list[list[float]], channel: str) -> in
     """The one name that is `channel`, is its file name, is counted by it, or holds it as a word."""
     stem = re.split(r"[/\\]", re.sub(r"(\.ome)?\.[a-z]+$", "", channel.casefold()))[-1]
     word = re.compile(rf"(?<![^\W_]){re.escape(channel)}(?![^\W_])", re.IGNORECASE)
-    is_number = re.fullmatch(r"[+-]?\d+(\.\d+)?", channel)
-    candidates = [
-        [index for index, name in enumerate(names) if name == channel],
-        [index for index, name in enumerate(names) if name.casefold() in (channel.casefold(), stem)],
-        *(
-            [index for index, value in enumerate(column) if is_number and value == float(channel)]
-            for column in counters
-        ),
-        [index for index, name in enumerate(names) if not is_number and word.search(name)],
-    ]
-    return next((found[0] for found in candidates if len(found) == 1), None)
+    tests = [[name == channel for name in names], [name.casefold() in (channel.casefold(), stem) for name in names]]
+    if re.fullmatch(r"[+-]?\d+(\.\d+)?", channel):
+        tests += [[value == float(channel) for value in column] for column in counters]
+    else:
+        tests.append([bool(word.search(name)) for name in names])
+    return next((matches.index(True) for matches in tests if sum(matches) == 1), None)
