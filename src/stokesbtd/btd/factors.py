@@ -71,7 +71,7 @@ class Factors:
             shift = (norms_b[lopsided] / norms_a[lopsided])[:, None] ** 0.25
             self.a[lopsided] *= shift
             self.b[lopsided] /= shift
-        # A dead column gets one image column to start from: it lives if the residual is positive anywhere in it.
+        # Restart a zero column of B as a single 1. A then grows wherever the residual is positive in that image column.
         self.a[dead] = self.b[dead] = 0
         self.b[dead, rng.integers(self.b.shape[1], size=np.count_nonzero(dead))] = 1
         return bool(lopsided.any())

@@ -19,7 +19,8 @@ def without_hot_pixels(measurement: Measurement) -> Measurement:
         return measurement
     bright = frames > threshold
     m, i, j = np.nonzero(bright if valid is None else bright & valid)
-    rows, columns = np.delete(np.indices((3, 3)).reshape(2, 9, 1) - 1, 4, axis=1) + np.array([[i], [j]])
+    down, across = np.array([(y, x) for y in (-1, 0, 1) for x in (-1, 0, 1) if y or x]).T
+    rows, columns = i + down[:, None], j + across[:, None]
     inside = (rows >= 0) & (rows < frames.shape[1]) & (columns >= 0) & (columns < frames.shape[2])
     neighbours = np.sort(frames[m, rows * inside, columns * inside] * inside, axis=0)
     hot = frames[m, i, j] > _ABOVE_NEIGHBOURS * neighbours[-2].astype(float)

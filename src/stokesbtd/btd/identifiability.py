@@ -27,9 +27,9 @@ class Identifiability:
         return bool(self.conditions)
 
     def __str__(self) -> str:
-        verdict = (
-            f"Unique: {self.conditions[0]}." if self.conditions else "No sufficient condition for uniqueness holds."
-        )
+        verdict = "No sufficient condition for uniqueness holds."
+        if self.conditions:
+            verdict = f"Unique: {self.conditions[0]}."
         return " ".join((verdict, *self.problems))
 
 

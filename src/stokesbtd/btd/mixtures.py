@@ -21,10 +21,12 @@ _SIDES = (112, 320)  # of the thinned image: more where the given ranks need it
 _ITERATIONS, _TOL = 50, 1e-3
 _FIRST_RANK, _LARGEST_RANK, _MOST_STATES = 8, 16, 8
 _PRICE = 2.2  # of a parameter, in noise variances: a rank-one term that fits only noise gains about 2 for each
-_STATE_PRICE = 0.5  # in ranks, or two copies of a state could each take half of its map
+_STATE_PRICE = 0.5  # of a state, in ranks; without it, two copies of a state could each take half of its map
 _NEAR_NOISE = 1.25
 _NEARLY_EXACT = 0.01  # of the variation in polarization: what short fits leave of data without noise
-_UNLIKE_NEIGHBOURS = 0.3  # a correlation
+_UNLIKE_NEIGHBOURS = (
+    0.3  # the correlation in polarization between diagonal neighbours, below which there are no regions
+)
 _WIDER, _CLEARLY_WORSE = 2.0, 1.1
 
 
@@ -50,7 +52,7 @@ class MixtureSearch:
         flat = self.target.planes.reshape(len(self.target.root), -1).astype(np.float64)
         energies, axes = np.linalg.eigh(flat @ flat.T)
         self.noise = variance / self.target.cost_unit * flat.size
-        self.variation = energies[:-1].sum()  # what one state leaves
+        self.variation = energies[:-1].sum()  # the energy that a single state cannot explain
         self.floor = _NEARLY_EXACT * self.variation + 1e-12 * flat.size
         self.dimensions = int(np.count_nonzero(energies > _NEAR_NOISE * self.noise / len(flat) + self.floor / 10))
         self.first = n_states or max(self.dimensions, 1), given or max(min(_FIRST_RANK, self.largest // 2), 1)
@@ -114,9 +116,8 @@ class MixtureSearch:
 
 def _thinned(measurement: Measurement, side: int, shift: int) -> Target:
     """Evenly spaced rows and columns, which keep the maps' ranks, moved diagonally by `shift` pixels."""
-    frames, valid = measurement.frames, measurement.valid
-    rows, columns = (
-        (np.linspace(0, size - 1, min(size, side)).astype(int) + shift) % size for size in frames.shape[1:]
-    )
-    valid = None if valid is None else valid[:, rows[:, None], columns]
-    return reduce_measurement(replace(measurement, frames=frames[:, rows[:, None], columns], valid=valid))
+    rows, columns = (np.linspace(0, size - 1, min(size, side)).astype(int) for size in measurement.size)
+    height, width = measurement.size
+    picked = np.s_[:, (rows[:, None] + shift) % height, (columns + shift) % width]
+    valid = None if measurement.valid is None else measurement.valid[picked]
+    return reduce_measurement(replace(measurement, frames=measurement.frames[picked], valid=valid))

@@ -15,7 +15,7 @@ def short_nmf(image: np.ndarray, rank: int, rng: np.random.Generator) -> tuple[n
     shares = (np.arange(_CANDIDATES * rank) + rng.random()) / (_CANDIDATES * rank)
     rows = image[np.searchsorted(mass, shares * mass[-1]).clip(max=len(image) - 1)]
     rows = rows[_most_telling((rows @ rows.T).astype(np.float64), rank)]
-    rows += 1e-3 * (rows.max() or 1) * rng.random(rows.shape).astype(rows.dtype)  # parts equal rows
+    rows += 1e-3 * (rows.max() or 1) * rng.random(rows.shape).astype(rows.dtype)  # so that no two rows are equal
     gram, right_side = rows @ rows.T, rows @ image.T
     left = Hals().prepare(Block("A", gram))(right_side, right_side / gram.sum(axis=1, keepdims=True), 0)
     return left, Hals().prepare(Block("B", left @ left.T))(left @ image, rows, 0)

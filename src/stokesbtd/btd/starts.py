@@ -86,9 +86,8 @@ def _cluster(target: Target, count: int, rng: np.random.Generator) -> np.ndarray
     """k-means on (s1, s2, s3) / s0 of small patches, as raw Stokes vectors would cluster by brightness too."""
     height, width = target.shape
     rows, columns = rng.integers(target.shape, size=(_SAMPLES, 2)).T
-    patches = (rows + np.array([[0], [0], [1], [1]])) % height * width + (
-        columns + np.array([[0], [1], [0], [1]])
-    ) % width
+    down, across = np.indices((2, 2)).reshape(2, 4, 1)
+    patches = (rows + down) % height * width + (columns + across) % width
     sums = target.planes.reshape(len(target.root), -1).take(patches, axis=1).sum(axis=1, dtype=np.float64)
     stokes = np.linalg.solve(target.root, sums)
     light = stokes[0].clip(0)

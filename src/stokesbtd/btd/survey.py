@@ -64,7 +64,8 @@ def survey_target(target: Target, measurement: Measurement, noise: Noise) -> Sur
     points = windows[1:] / windows[0]
     variances = _point_variance(windows / area, measurement.matrix, noise) / area
     deviations = np.sum((cells[:, 1:] - points * cells[:, :1]) ** 2, axis=1) / np.maximum(areas, 1)
-    unevenness = deviations.sum(axis=0) * area / windows[0] ** 2 / (3 * len(points))  # by noise alone: `variances`
+    unevenness = deviations.sum(axis=0) * area / windows[0] ** 2 / (3 * len(points))
+    # Noise alone makes the unevenness about as large as the variance. What goes well beyond that is an edge.
     variances += 4 * np.maximum(unevenness - 2 * variances, 0)
     sound = (variances < 1) & (np.sum(points**2, axis=0) < 100)
     return _pooled(Survey(points.T[sound], variances[sound], np.ones(sound.sum()), windows[0, sound] / 4))

@@ -66,7 +66,9 @@ def dop(ax: Axes, stokes: ArrayLike, limits: Limits | None = None, legend: bool 
     image = show(ax, shown, title, shades("viridis", over=UNPHYSICAL), limits)
     if not physical.all():
         share = 100 * np.mean(~physical)
-        _caption(ax, 0.03, f"Red: {'under 0.1' if share < 0.1 else f'{share:.{int(share < 10)}f}'}% unphysical")
+        decimals = 1 if share < 10 else 0
+        amount = "under 0.1" if share < 0.1 else f"{share:.{decimals}f}"
+        _caption(ax, 0.03, f"Red: {amount}% unphysical")
     if legend:
         color_bar(ax, image)
     return image

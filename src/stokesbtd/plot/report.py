@@ -56,10 +56,11 @@ class _Page:
 
     def __init__(self, top: float, rows: Sequence[tuple[int, float, float]]) -> None:
         """Each row is its number of columns, its height, and the space under it."""
-        self.height = top + sum(_TITLE + tall + below for _, tall, below in rows) + _GAP
+        pitches = [_TITLE + tall + below for _, tall, below in rows]
+        self.height = top + sum(pitches) + _GAP
         self.figure = Figure((_WIDTH, self.height), _DOTS, facecolor="white")
         self.rows = rows
-        self.tops = top + _TITLE + np.cumsum([0, *(_TITLE + tall + below for _, tall, below in rows)])
+        self.tops = top + _TITLE + np.cumsum([0, *pitches])
 
     def axes(self, row: int, column: int, indent: float = 0) -> Axes:
         count, tall, _ = self.rows[row]
@@ -69,14 +70,12 @@ class _Page:
 
     def text(self, left: float, top: float, text: str, **style: Any) -> None:
         """Plain text: a $ in a file name starts no formula."""
-        self.figure.text(
-            left / _WIDTH, 1 - top / self.height, _printable(text), parse_math=False, usetex=False, **style
-        )
+        x, y = left / _WIDTH, 1 - top / self.height
+        self.figure.text(x, y, _printable(text), parse_math=False, usetex=False, **style)
 
     def name_row(self, row: int, name: str) -> None:
-        self.text(
-            _LEFT / 2, self.tops[row] + self.rows[row][1] / 2, name, rotation=90, ha="center", va="center", size=11
-        )
+        middle = self.tops[row] + self.rows[row][1] / 2
+        self.text(_LEFT / 2, middle, name, rotation=90, ha="center", va="center", size=11)
 
 
 def report(data: ReportData) -> Figure:
@@ -116,9 +115,8 @@ def report(data: ReportData) -> Figure:
             states.state_map(ax, activation, state, index + 1)
             if data.birefringence and np.isfinite(birefringence(state).slow_axis):
                 delay, axis, _ = birefringence(state, data.wavelength)
-                ax.title.set_text(
-                    f"State {index + 1}: {delay:.1f}{' nm' if data.wavelength else '°'}, axis {axis:.0f}°"
-                )
+                unit = " nm" if data.wavelength else "°"
+                ax.title.set_text(f"State {index + 1}: {delay:.1f}{unit}, axis {axis:.0f}°")
             ax.title.set_fontsize(10 if across == _COLUMNS else 9)
     return page.figure
 

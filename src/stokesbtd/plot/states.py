@@ -48,9 +48,8 @@ def state_map(ax: Axes, activation: ArrayLike, state: ArrayLike, label: int = 1)
     if quantities.dolp(state) >= 0.005:
         title += f", AoLP {quantities.aolp(state):.0f}°"
     image = show(ax, values, title, shades("gray"), (0, upper_limit(values, 99.9)))
-    ax.add_artist(
-        Rectangle((0, 0), 1, 1, fill=False, ec=LABEL_COLORS[label], lw=2, transform=ax.transAxes, clip_on=False)
-    )
+    border = Rectangle((0, 0), 1, 1, fill=False, ec=LABEL_COLORS[label], lw=2, transform=ax.transAxes, clip_on=False)
+    ax.add_artist(border)
     ellipse(corner(ax, 0.27, _darkest_corner(values)), state, label)
     return image
 
@@ -138,7 +137,6 @@ def _view(points: np.ndarray) -> np.ndarray:
     """Where the unit vectors of s1, s2 and s3 fall on the page, as complex numbers, so that no point hides another."""
     first, second = np.triu_indices(len(points), 1)
     up, level = np.sin(_ELEVATION), np.cos(_ELEVATION)
-    views = [
-        np.array([-np.sin(a) - 1j * up * np.cos(a), np.cos(a) - 1j * up * np.sin(a), 1j * level]) for a in _AZIMUTHS
-    ]
+    sin, cos = np.sin(_AZIMUTHS), np.cos(_AZIMUTHS)
+    views = np.c_[-sin - 1j * up * cos, cos - 1j * up * sin, np.full(len(sin), 1j * level)]
     return max(views, key=lambda view: np.abs((points[first] - points[second]) @ view).min(initial=_MARKER))

@@ -54,13 +54,12 @@ def interpolate(raw: np.ndarray, corners: list[tuple[int, int]]) -> np.ndarray:
 
 def _cut(raw: np.ndarray, *window: slice) -> np.ndarray:
     """A window and its margin, mirrored about the outer pixels so that the pattern goes on."""
-    spans = [
-        (part.start - _MARGIN, min(part.stop, size) + _MARGIN) for part, size in zip(window, raw.shape, strict=True)
-    ]
-    padding = [(max(-low, 0), max(high - size, 0)) for (low, high), size in zip(spans, raw.shape, strict=True)]
-    return np.pad(
-        raw[*(slice(max(low, 0), high) for low, high in spans)].astype(np.float32, order="C"), padding, "reflect"
-    )
+    inside, padding = [], []
+    for part, size in zip(window, raw.shape, strict=True):
+        low, high = part.start - _MARGIN, min(part.stop, size) + _MARGIN
+        inside.append(slice(max(low, 0), high))
+        padding.append((max(-low, 0), max(high - size, 0)))
+    return np.pad(raw[*inside].astype(np.float32, order="C"), padding, "reflect")
 
 
 def _solve_tile(raw: np.ndarray, corners: list[tuple[int, int]]) -> list[np.ndarray]:

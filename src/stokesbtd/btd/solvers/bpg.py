@@ -17,9 +17,8 @@ class Bpg:
         gram, scale = unit_diagonal(block.gram)
 
         def step(right_side: np.ndarray, current: np.ndarray, part: int) -> np.ndarray:
-            curvature = max(
-                self._curvatures.get((block.name, part), 0) / 2, 1.0
-            )  # halved, so that steps can grow again
+            last_curvature = self._curvatures.get((block.name, part), 0)
+            curvature = max(last_curvature / 2, 1.0)  # halved, so that steps can grow again
             right_side = right_side / scale
             values = ahead = current * scale
             slope = slope_ahead = gram @ values - right_side
