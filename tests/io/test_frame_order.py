@@ -122,3 +122,7 @@ def test_a_missing_state_is_not_closed_up():
 def test_real_frames_that_sort_wrongly_as_text(real_data):
     angles = [int(name.removeprefix("45_")) for name in sb.read(real_data / "smileys").channel_names]
     assert angles == [0, 23, 45, 68, 90, 113, 135, 158]
+
+
+def test_a_second_dash_is_a_sign():
+    assert choose_frames(["p-0", "p--30", "p-60", "p--60"], None, 4, None)[0] == [3, 1, 0, 2]

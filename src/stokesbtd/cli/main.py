@@ -13,7 +13,6 @@ from typing import NoReturn
 
 from stokesbtd import __version__
 from stokesbtd.cli import arguments, picking
-from stokesbtd.cli.report_process import report_process
 from stokesbtd.core.settings import ModelSettings, ResultSettings, declared
 from stokesbtd.runtime.errors import InputError
 
@@ -67,6 +66,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         words = sys.argv[1:] if argv is None else argv
         args = build_parser().parse_args(_join_lists(words) or ["--help"], Namespace(words=("stokesbtd", *words)))
+        from stokesbtd.cli.report_process import report_process  # --help does without it
+
         draws = args.command != "inspect" and not args.no_report and not arguments.is_store(args.output)
         with report_process() if draws and argv is None else nullcontext() as args.write_report:
             getattr(import_module("stokesbtd.cli.commands"), args.command)(args)

@@ -1,7 +1,6 @@
 """Stop when the frames contradict the instrument, and name what would fit."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,13 +8,13 @@ import numpy as np
 from stokesbtd import instruments
 from stokesbtd.core.instrument import Instrument
 from stokesbtd.core.measurement import Measurement
+from stokesbtd.core.names import numbers_in
 from stokesbtd.core.origin import Origin
 from stokesbtd.prepare.order_search import OrderCheck, check_order
 from stokesbtd.runtime.errors import InputError
 
 # The order that makes five frames of the other family fit the named one.
 _FROM_OTHER_FAMILY = {"qlipp": ("polscope", (0, 4, 3, 1, 2)), "polscope": ("qlipp", (0, 3, 4, 2, 1))}
-_NUMBER = re.compile(r"(-*)(\d+(?:[.,]\d+)?)")
 _ROUNDED = 0.51  # degrees by which a name may differ from its angle
 _INSIST = "or insist with `check_order=False`"
 
@@ -53,7 +52,10 @@ def check_named_angles(angles: Sequence[float], names: Sequence[str]) -> None:
     """Refuse frames whose names give the instrument's angles in another order."""
     if len(names) != len(angles):
         return
-    for named in _numbers_in(names):
+    columns = [np.array(column) for column in numbers_in(names)]
+    if all("-" in name for name in names):  # perhaps a sign after all
+        columns += [0 - column for column in columns]
+    for named in columns:
         if _are_reordered(named, np.array(angles)):
             in_names, given = (",".join(f"{angle:g}" for angle in values) for values in (named, angles))
             raise InputError(
@@ -76,20 +78,10 @@ def _are_reordered(named: np.ndarray, angles: np.ndarray) -> bool:
     return has_negative and not agree(named, -angles) and agree(np.sort(folded_names), np.sort(folded_angles))
 
 
-def _numbers_in(names: Sequence[str]) -> Iterator[np.ndarray]:
-    """Each column of numbers in the names. A dash that stands before all of them may be a sign or a separator."""
-    for column in zip(*map(_NUMBER.findall, names), strict=False):
-        dashes = np.array([len(dash) for dash, _ in column])
-        values = np.array([float(digits.replace(",", ".")) for _, digits in column])
-        yield np.where(dashes > dashes.min(), -values, values)
-        if dashes.min():
-            yield 0 - values
-
-
 def _likely_orders(instrument: Instrument, labels: Sequence[str]) -> list[tuple[int, ...]]:
     """The orders that undo the usual accidents: a cell that is the default after all, and numbers sorted as text."""
     if instrument.cell:
         return [tuple(instruments.mosaic().cell.index(angle) for angle in instrument.cell)]
-    columns = [np.arange(len(labels)), *list(_numbers_in(labels))[::-1]]
+    columns = np.array([range(len(labels)), *numbers_in(labels)[::-1]])
     as_text = np.argsort(np.argsort(labels, kind="stable"))
     return [tuple(np.lexsort(columns).tolist()), tuple(as_text.tolist())]

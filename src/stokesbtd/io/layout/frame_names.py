@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
 
+from stokesbtd.core.names import numbers_in
 from stokesbtd.runtime.errors import InputError
 
 Channels = Sequence[str | int]
@@ -98,14 +99,7 @@ def _counters(names: Sequence[str]) -> list[list[float]]:
     """Each number that differs between the names, as a column."""
     if len(set(map(name_pattern, names))) > 1:
         return []
-    parts = [_NUMBER.split(name) for name in names]
-    columns = []
-    for place in range(1, len(parts[0]), 2):
-        dashes = [one[place - 1].endswith("-") for one in parts]
-        is_sign = not all(dashes)  # a dash before every number only separates
-        values = [float(one[place].replace(",", ".")) for one in parts]
-        columns.append([-value if dash and is_sign else value for value, dash in zip(values, dashes, strict=True)])
-    return [column for column in columns if len(set(column)) > 1]
+    return [column for column in numbers_in(names) if len(set(column)) > 1]
 
 
 def _numeric_order(names: Sequence[str]) -> list[int] | None:
