@@ -69,10 +69,11 @@ def clocked(function):
         return result
     return call
 def import_with_clocks(name, load=main.import_module):
-    plane = load("stokesbtd.pipeline.plane")
+    pipeline = load("stokesbtd.pipeline.pipeline")
     load("stokesbtd").project_to_cone([1, 0, 0])  # Numba's own start is part of neither
-    for step in ("recover_checked", "_decompose", "process"):
-        setattr(plane, step, clocked(getattr(plane, step)))
+    pipeline.Recovery.stokes = clocked(pipeline.Recovery.stokes)
+    pipeline.fit_model = clocked(pipeline.fit_model)
+    pipeline.Pipeline.fit_apply = clocked(pipeline.Pipeline.fit_apply)
     return load(name)
 main.import_module = import_with_clocks
 assert main.main() == 0 and len(spent) == 3
