@@ -8,7 +8,7 @@ from stokesbtd.prepare.door import measure
 
 
 def measured(frames, instrument, **settings):
-    return measure(frames, as_instrument(instrument), resolve(settings))
+    return measure(frames, as_instrument(instrument), resolve(settings, method="pinv"))
 
 
 def spread(s, ranks):

@@ -120,7 +120,10 @@ def test_public_names_are_documented(name):
     assert getattr(sb, name).__doc__
 
 
-@pytest.mark.parametrize("name", ["paper", "peers", "scaling", "automatic", "recovery", "demosaic", "features"])
+@pytest.mark.parametrize(
+    "name",
+    ["paper", "peers", "scaling", "automatic", "recovery", "demosaic", "features", "registration", "corrections"],
+)
 def test_benchmarks_run(name, tmp_path):
     command = [sys.executable, ROOT / "benchmarks" / f"{name}.py", "--quick"]
     assert "|---|" in subprocess.run(command, check=True, capture_output=True, text=True, cwd=tmp_path).stdout

@@ -41,8 +41,8 @@ def test_format_version_1_opens(tmp_path):
 
 
 def test_a_later_format_asks_for_an_upgrade(tmp_path):
-    with pytest.raises(sb.InputError, match=r"version 2.*upgrade"):
-        sb.load(write_version(tmp_path / "new.npz", 2))
+    with pytest.raises(sb.InputError, match=r"version 3.*upgrade"):
+        sb.load(write_version(tmp_path / "new.npz", 3))
 
 
 @pytest.mark.parametrize("changes", [{"A": [[-1.0]]}, {"S": [[1], [2], [0]]}, {"A": np.array([[None]])}, {"B": [1.0]}])

@@ -11,14 +11,14 @@ import tifffile
 
 import stokesbtd as sb
 from stokesbtd.cli.main import main
-from stokesbtd.core.settings import Settings, declared
+from stokesbtd.core.settings import SRGB, Settings, declared
 
 CHOICES = [
     f"--{name} {word}"
     for name, setting in declared(Settings).items()
     if setting.rule
     for word in setting.rule.words
-    if word not in (None, setting.default, "srgb")
+    if word not in (None, setting.default, *SRGB)
 ]
 OTHERS = ["--saturation none", "--noise 4", "--noise 0.01,12", "--rank 6,7,8", "--keep-order", "--tol 0.1 --seed 3"]
 OTHERS += ["--mask mask.png", "--birefringence --wavelength 532", "--birefringence"]

@@ -8,7 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import stokesbtd as sb
 from stokesbtd.core import instrument as instrument_module
-from stokesbtd.prepare import door, noise_estimate
+from stokesbtd.prepare import door
+from stokesbtd.prepare.noise import estimate
 from stokesbtd.recovery import mosaic
 
 SIX = sb.instruments.six_state()
@@ -35,7 +36,7 @@ def test_apply_decides_nothing_and_labels_keep_their_meaning(monkeypatch):
     scene = SCENES["regions"][0]
     pipeline = sb.Pipeline(SIX).fit(scene.intensities)
     whole = pipeline.apply(scene.intensities).fit
-    monkeypatch.delattr(noise_estimate, "_estimate")
+    monkeypatch.delattr(estimate, "_estimate")
     monkeypatch.delattr("stokesbtd.btd.plan.choose_states")
     last = np.multiply.outer(whole.states[-1], np.ones((9, 12)))  # another size, and one state alone
     found = pipeline.apply(sb.simulate.measure(last, SIX, 25)).fit

@@ -93,3 +93,46 @@ def test_constant_and_clean_images_of_any_size_have_no_noise(height, width, leve
 def test_impossible_noise_is_refused(arguments):
     with pytest.raises(sb.InputError, match="gain"):
         sb.Noise(*arguments)
+
+
+def shot(clean, read=2, seed=0):
+    rng = np.random.default_rng(seed)
+    return rng.poisson(clean) + rng.normal(0, read, clean.shape)
+
+
+@pytest.mark.parametrize("n_frames", [4, 5])
+@pytest.mark.parametrize("dark", [0, 100])
+def test_a_blank_shows_its_gain_between_its_frames(n_frames, dark):
+    instrument = sb.instruments.qlipp(0.07, n_frames)
+    levels = np.asarray(instrument) @ [4000, 0, 0, 3950]
+    frames = shot(levels[:, None, None] * np.ones((150, 150))) + dark
+    found = sb.estimate_noise(frames, instrument).variance(levels + dark)
+    np.testing.assert_allclose(found, levels + 4, rtol=0.15)
+
+
+@pytest.mark.parametrize("instrument", [SIX, LINEAR, LINEAR[:3]])
+@pytest.mark.parametrize("clipped", [False, True])
+def test_a_small_sample_on_black(instrument, clipped):
+    clean = np.pad(clean_frames(instrument)[:, :30, :30], ((0, 0), (70, 120), (100, 90)))
+    frames = shot(clean, 3)
+    noise = sb.estimate_noise(frames.round().clip(0).astype(np.uint16) if clipped else frames, instrument)
+    assert noise.variance(500) == pytest.approx(509, rel=0.2)
+    assert noise.variance(1) < 12
+    assert not noise.correlation
+
+
+def test_a_narrow_range_of_levels_gives_no_gain():
+    clean = 1000 + clean_frames(SIX) / 50
+    assert all(sb.estimate_noise(noisy(clean, 50, seed), SIX).gain == 0 for seed in range(10))
+
+
+@pytest.mark.parametrize("photons", [1, 30])
+def test_eight_bits_that_were_encoded_and_made_linear_again(photons):
+    clean = photons * clean_frames(SIX)
+    top = 1.2 * clean.max()
+    frames = top * (np.rint(255 * (shot(clean).clip(0) / top) ** (1 / 2.2)) / 255) ** 2.2
+    noise = sb.estimate_noise(frames, SIX)
+    for level in np.quantile(clean, [0.1, 0.5, 0.9]):
+        near = np.abs(clean / level - 1) < 0.1
+        assert noise.variance(level) == pytest.approx(np.var((frames - clean)[near]), rel=0.15)
+    assert not noise.correlation

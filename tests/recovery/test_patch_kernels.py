@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 
+from stokesbtd.core.correlation import patch_covariance
 from stokesbtd.recovery import groups, pyramid
 from stokesbtd.recovery.matching import MEMBERS, find_groups
 
@@ -34,14 +35,18 @@ def test_equal_patches_still_make_a_group():
     assert len(set(find(np.ones((4, SIZE, SIZE), np.float32), (4, 8))[0])) == MEMBERS
 
 
-def filtered_by_svd(noisy, pilot, variances, basis):
+def filtered_by_svd(noisy, pilot, variances, basis, covariance):
     """One group, as (channels, members, pixels)."""
     guide = noisy if pilot is None else pilot
     means = guide.mean(axis=(1, 2))
     root = np.linalg.cholesky(basis.T * variances(basis @ means) @ basis)
-    moments = np.cov(guide.reshape(len(guide), -1), bias=True) + groups._SHADING * np.outer(means, means)
+    values, axes = np.linalg.eigh(np.eye(16) if covariance is None else covariance)
+    colouring = axes * values**0.5 @ axes.T
+    noisy, guide = ((x - means[:, None, None]) @ np.linalg.inv(colouring) for x in (noisy, guide))
+    moments = np.einsum("amp,bmp->ab", guide, guide) / guide[0].size
+    moments += groups._SHADING * np.outer(means, means)
     states = root @ np.linalg.eigh(np.linalg.solve(root, np.linalg.solve(root, moments).T))[1]
-    terms, guides = (np.tensordot(np.linalg.inv(states), x - means[:, None, None], 1) for x in (noisy, guide))
+    terms, guides = (np.tensordot(np.linalg.inv(states), x, 1) for x in (noisy, guide))
     for r, (term, reference) in enumerate(zip(terms, guides, strict=True)):
         left, values, right = np.linalg.svd(reference, full_matrices=False)
         removed = 1 / (1 + values**2 / MEMBERS / (groups._CUT if pilot is None else 1))
@@ -53,23 +58,28 @@ def filtered_by_svd(noisy, pilot, variances, basis):
             terms[r] = left * (values * (1 - removed)) @ right
         else:
             terms[r] = (term @ (right.T * (1 - removed)) @ right + left * (1 - removed) @ left.T @ term) / 2
-    return np.tensordot(states, terms, 1) + means[:, None, None]
+    return np.tensordot(states, terms, 1) @ colouring + means[:, None, None]
 
 
 @pytest.mark.parametrize("guided", [False, True])
 @pytest.mark.parametrize("channels", [3, 4])
 @pytest.mark.parametrize("gain", [0.0, 0.002])
-def test_a_group_is_filtered_as_by_its_svd(guided, channels, gain):
+@pytest.mark.parametrize("lags", [(), ((0, 1, 0.4), (1, -1, -0.1))])
+def test_a_group_is_filtered_as_by_its_svd(guided, channels, gain, lags):
+    covariance = patch_covariance(lags, 4) if lags else None
     rng = np.random.default_rng(0)
     basis = np.linalg.qr(np.c_[np.ones(6), rng.standard_normal((6, channels - 1))])[0]
     basis *= np.sign(basis[0, 0])
     terms = rng.standard_normal((2, MEMBERS, 3)) @ rng.standard_normal((2, 3, 16)) * [[[0.1]], [[0.03]]]
     clean = np.tensordot(rng.standard_normal((channels, 2)), terms, 1) + np.eye(channels)[0, :, None, None]
     noisy, pilot = clean + rng.normal(0, 0.03, clean.shape), clean + rng.normal(0, 0.002, clean.shape)
-    expected = filtered_by_svd(noisy, pilot if guided else None, lambda signal: gain * signal + 0.03**2, basis)
+    expected = filtered_by_svd(
+        noisy, pilot if guided else None, lambda signal: gain * signal + 0.03**2, basis, covariance
+    )
 
     noisy, pilot = (x.reshape(channels, -1, 4).astype(np.float32) for x in (noisy, pilot))  # one patch under another
-    sums = groups.filter_groups(noisy, pilot if guided else None, 16 * np.arange(MEMBERS)[None], basis, gain, 0.03**2)
+    members = 16 * np.arange(MEMBERS)[None]
+    sums = groups.filter_groups(noisy, pilot if guided else None, members, basis, gain, 0.03**2, covariance)
     np.testing.assert_allclose((sums[:-1] / sums[-1]).reshape(expected.shape), expected, atol=1e-3)
 
 

@@ -50,7 +50,10 @@ def test_clean_data_is_inverted_exactly_even_with_an_inexact_matrix(dtype):
 def test_moved_frames_are_not_smoothed():
     frames = sb.simulate.regions((96, 96), snr=np.inf).intensities
     moved = np.array([ndimage.shift(frame, (m / 4, -m / 3), order=1, mode="nearest") for m, frame in enumerate(frames)])
-    assert error_db(sb.recover(moved, SIX), sb.project_to_cone(sb.recover(moved, SIX, method="pinv"))) < -60
+    assert (
+        error_db(sb.recover(moved, SIX, register=False), sb.project_to_cone(sb.recover(moved, SIX, method="pinv")))
+        < -60
+    )
 
 
 def test_no_patch_grid_shows():

@@ -20,7 +20,7 @@ from stokesbtd.core.matrix import mix
 from stokesbtd.core.measurement import Measurement
 from stokesbtd.core.settings import DecomposeSettings, ModelSettings, documents, resolve
 from stokesbtd.prepare.door import measure
-from stokesbtd.prepare.noise_estimate import noise_of
+from stokesbtd.prepare.noise.estimate import noise_of
 from stokesbtd.recovery.recover import Recovery
 from stokesbtd.runtime.errors import InputError
 from stokesbtd.runtime.threads import serial_blas
@@ -55,7 +55,7 @@ def decompose(
     data decides what is left out. `callback` is called with a `Progress` after each iteration, and may raise
     StopIteration to end the fit.
     """
-    resolved = resolve(settings, DecomposeSettings, n_states=n_states, rank=rank, method="pinv", segment=False)
+    resolved = resolve(settings, DecomposeSettings, n_states=n_states, rank=rank, method="model", segment=False)
     if callback is not None and not callable(callback):
         raise InputError("`callback` is not callable; pass a function of one argument.")
     with serial_blas():

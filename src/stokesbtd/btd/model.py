@@ -2,7 +2,7 @@
 
 import json
 import zipfile
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -15,7 +15,7 @@ from stokesbtd.core.noise import Noise
 from stokesbtd.runtime.files import write_whole
 from stokesbtd.runtime.threads import parallel_map, row_bands, serial_blas
 
-FORMAT, VERSION = "stokesbtd-model", 1
+FORMAT, VERSION = "stokesbtd-model", 2
 SAVED_FACTS = ("converged", "residual", "residual_over_noise", "objective", "solver", "scene")
 _SAVED_IMAGES = ("region_labels", "empty")
 
@@ -78,7 +78,7 @@ class Decomposition:
         """Write a versioned .npz archive without pickle, whole or not at all. `stokesbtd.load` reads it."""
         images = {name: getattr(self, name) for name in _SAVED_IMAGES if getattr(self, name) is not None}
         facts = {name: getattr(self, name) for name in (*SAVED_FACTS, "ranks", "chosen")}
-        facts |= {"format": FORMAT, "version": VERSION, "noise": self.noise and asdict(self.noise)}
+        facts |= {"format": FORMAT, "version": VERSION, "noise": self.noise and self.noise.to_dict()}
         facts["images"] = list(images)  # a damaged index can hide a member
         factors = {"A": self.factors.a.T, "B": self.factors.b.T, "S": self.states.T}
         arrays: dict[str, Any] = {"facts": json.dumps(facts), **factors, "history": self.history, **images}

@@ -30,7 +30,7 @@ def load(path: str | os.PathLike[str]) -> Decomposition:
         fit = Decomposition(
             Factors(a, b, s, tuple(facts["ranks"])),
             arrays["history"],
-            noise=facts["noise"] and Noise(**facts["noise"]),
+            noise=facts["noise"] and Noise.from_dict(facts["noise"]),
             chosen=tuple(facts["chosen"]),
             **{name: facts[name] for name in SAVED_FACTS} | {name: arrays[name] for name in facts["images"]},
         )

@@ -83,6 +83,13 @@ def number_or_path(text: str) -> float | Path:
         return Path(text)
 
 
+def word_or_numbers(text: str) -> bool | str | list[float]:
+    word = text.lower()
+    if word in ("off", "none", "no", "false"):
+        return False
+    return word if word.isalpha() else numbers(text)
+
+
 def is_store(output: Path) -> bool:
     return output.name.lower().endswith(".zarr")
 
@@ -91,6 +98,8 @@ def is_store(output: Path) -> bool:
 _READERS: dict[str, dict[str, Any]] = {
     "angles": {"type": angles},
     "cell": {"type": numbers},
+    "register": {"type": word_or_numbers},
+    "flicker": {"type": word_or_numbers},
     "noise": {"type": numbers},
     "rank": {"type": counts},
     "dark": {"type": number_or_path},

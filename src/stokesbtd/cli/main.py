@@ -92,7 +92,7 @@ def _join_lists(words: Sequence[str]) -> list[str]:
     joined: list[str] = []
     open_list = False
     for word in words:
-        if joined and joined[-1] in ("--angles", "--cell") and re.match(r"-?[\d.]", word):
+        if joined and joined[-1] in ("--angles", "--cell", "--register", "--flicker") and re.match(r"-?[\d.]", word):
             joined[-1] += f"={word}"
             open_list = bool(_NUMBER.fullmatch(word))
         elif open_list and _NUMBER.fullmatch(word):

@@ -1,14 +1,34 @@
 """Checked frames, with all that is known about their samples. `prepare.door` makes one, and corrections the next."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from stokesbtd.core.instrument import MOSAIC_ANGLES, Instrument
+from stokesbtd.core.motion import Motion
 from stokesbtd.core.noise import Noise
 from stokesbtd.core.settings import Gamma
+
+
+@dataclass(frozen=True, eq=False)
+class Corrections:
+    """What has been found in the frames, or was given, and has been undone."""
+
+    gamma: Gamma = 1.0
+    motion: Motion | None = None
+    gains: np.ndarray | None = None  # (M,) of the lamp
+    border: int = 0  # pixels of the widest zero border
+
+    def as_json(self) -> dict[str, Any]:
+        """What differs from plane to plane; empty if nothing was done."""
+        done: dict[str, Any] = {"zero_border": self.border} if self.border else {}
+        if motion := self.motion:
+            done["motion"] = {"kind": motion.kind, "largest": motion.largest, "shifts": motion.shifts.tolist()}
+            done["motion"] |= motion.to_dict()
+        return done if self.gains is None else done | {"gains": self.gains.tolist()}
 
 
 @dataclass(frozen=True)
@@ -22,7 +42,8 @@ class Measurement:
     peak: float = 0.0  # the largest magnitude in `frames`
     noise: Noise | None = None  # until it is given or estimated
     saturation_level: float | None = None  # in raw units
-    gamma: Gamma = 1.0  # that has been undone
+    corrections: Corrections = field(default_factory=Corrections)
+    unmoved: "Measurement | None" = None  # the linear frames, if they have since been moved or scaled
 
     @property
     def matrix(self) -> np.ndarray:
@@ -38,6 +59,11 @@ class Measurement:
         return self.valid if self.valid is None or self.saturated is None else self.valid | self.saturated
 
     @property
+    def sensor(self) -> "Measurement":
+        """The linear frames as the camera sampled them."""
+        return self.unmoved or self
+
+    @property
     def cells(self) -> "Measurement":
         """One frame for each row of the matrix, with the camera's own noise.
 
@@ -47,13 +73,20 @@ class Measurement:
 
     @cached_property
     def _corners(self) -> "Measurement":
-        valid, saturated = (None if flags is None else split_cells(flags) for flags in (self.valid, self.saturated))
         matrix = self.matrix[[MOSAIC_ANGLES.index(angle) for angle in self.instrument.cell]]
-        return replace(self.through(matrix), frames=split_cells(self.frames), valid=valid, saturated=saturated)
+        return self.through(matrix).sampled(split_cells)
 
     def through(self, matrix: np.ndarray) -> Self:
         """The same samples, as the frames of another matrix."""
         return replace(self, instrument=Instrument(matrix))
+
+    def after(self, **corrections: Any) -> Self:
+        return replace(self, corrections=replace(self.corrections, **corrections))
+
+    def sampled(self, pick: Callable[[np.ndarray], np.ndarray]) -> Self:
+        """With the same pixels picked from the frames and their flags."""
+        valid, saturated = (None if flags is None else pick(flags) for flags in (self.valid, self.saturated))
+        return replace(self, frames=pick(self.frames), valid=valid, saturated=saturated, unmoved=None)
 
     def with_frames(self, frames: np.ndarray) -> Self:
         """Other values for the samples. The missing ones become 0."""

@@ -58,12 +58,22 @@ def one_of(*words: str, accepts: Callable[[Any], bool] = lambda _: False) -> Rul
 
 
 WAVELENGTH = number("it in nanometres, such as 532", 100, words=(None,))
+SRGB = ("srgb", "srgb8", "srgb10", "srgb12", "srgb14", "srgb16")  # white is that of the type, or of so many bits
 _LEVEL = number("a positive level, 'auto' or None", math.ulp(0), words=("auto", None))
-_GAMMA = number("a number from 0.1 to 10, such as 2.2, or 'srgb'", 0.1, 10, ("auto", "srgb"))
+_GAMMA = number("a number from 0.1 to 10, such as 2.2, or 'srgb'", 0.1, 10, ("auto", None, *SRGB))
 _START = one_of("kmeans", "random", accepts=lambda value: hasattr(value, "factors"))
 
+
+def _is_off_or_values(value: Any) -> bool:
+    return value is None or value is False or not isinstance(value, str | Real)
+
+
+_REGISTER = Rule(_is_off_or_values, "give 'auto', 'shift', 'affine', False or shifts", str, ("auto", "shift", "affine"))
+_FLICKER = Rule(_is_off_or_values, "give 'auto', False or one gain a frame", str, ("auto",))
+_AS_MEASURED = {"gamma": None, "register": False, "flicker": False}
+
 Saturation = float | Literal["auto"] | None
-Gamma = float | Literal["srgb"]
+Gamma = float | str  # an exponent, or one of SRGB
 
 
 class FrameSettings(TypedDict, total=False):
@@ -72,9 +82,20 @@ class FrameSettings(TypedDict, total=False):
     mask: Annotated["ArrayLike | None", Setting(None, "an image that is 0 where samples are left out", "FILE")]
     saturation: Annotated[Saturation, Setting("auto", "the level at which samples clip, or none", "LEVEL", _LEVEL)]
     gamma: Annotated[
-        Gamma | Literal["auto"], Setting("auto", "the encoding to undo: a number such as 2.2, or srgb", "G", _GAMMA)
+        Gamma | None, Setting("auto", "the encoding to undo: a number such as 2.2, or srgb; 1 is linear", "G", _GAMMA)
     ]
     dark: Annotated["ArrayLike | None", Setting(None, "the dark level, as a number or an image", "LEVEL|FILE")]
+    register: Annotated[
+        "Literal['auto', 'shift', 'affine', False] | ArrayLike",
+        Setting("auto", "align the frames: shift, affine, off, or rows and columns for each frame", "HOW", _REGISTER),
+    ]
+    flicker: Annotated[
+        "Literal['auto', False] | ArrayLike",
+        Setting("auto", "even out the lamp: off, or its gain in each frame", "GAINS", _FLICKER),
+    ]
+    zeros: Annotated[
+        Literal["auto", "dark"], Setting("auto", "dark takes borders and holes of zeros as measured, not as missing")
+    ]
     noise: Annotated[
         "Noise | float | None",
         Setting(None, "a standard deviation, or variance = gain x signal + floor", "SD|GAIN,FLOOR"),
@@ -156,6 +177,8 @@ def resolve(given: Mapping[str, Any], group: Any = Settings, **fixed: Any) -> Se
     if unknown := sorted(given.keys() - group.__annotations__):
         raise InputError(f"There is no setting {unknown[0]!r}; choose from {', '.join(group.__annotations__)}.")
     settings = {name: setting.default for name, setting in _ALL.items()} | fixed | dict(given)
+    if settings["method"] in ("pinv", "cone") or settings["objective"] == "paper":  # references guess only if asked
+        settings |= {name: value for name, value in _AS_MEASURED.items() if name not in given}
     for name, value in settings.items():
         if (rule := _ALL[name].rule) and value is not _ALL[name].default:
             rule.check(f"`{name}`", value)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from stokesbtd.btd.model import Decomposition
+from stokesbtd.core.measurement import Corrections
 from stokesbtd.core.noise import Noise
 from stokesbtd.core.preview import thin
 from stokesbtd.io.write.files import Image
@@ -28,6 +29,7 @@ class Analysis:
     saturated: np.ndarray  # (H, W) uint8: how many of a pixel's samples were saturated
     baseline: np.ndarray  # the pseudo-inverse of a preview's pixels
     setup: Record  # without the sums over the results, which are formed on demand
+    corrections: Corrections  # what was undone: `gamma`, `motion`, `gains` and `border`
     truth: Any = None  # the simulated Scene behind a demo
 
     @property

@@ -1,14 +1,17 @@
 """Correction by a blank: the same field without the sample."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from stokesbtd.core.birefringence import divide_by_blank
 from stokesbtd.core.matrix import mix
 from stokesbtd.core.measurement import Measurement
-from stokesbtd.core.noise import Noise
-from stokesbtd.prepare.noise_estimate import noise_of
+from stokesbtd.core.motion import Motion
+from stokesbtd.prepare.corrections import registered
+from stokesbtd.prepare.motion.blank_motion import find_blank_motion
+from stokesbtd.prepare.noise.estimate import noise_of
 from stokesbtd.recovery.pixelwise import least_squares
 from stokesbtd.recovery.recover import Recovery
 from stokesbtd.runtime.errors import InputError
@@ -26,9 +29,9 @@ class Blank:
     pole: int  # the sign of s3 if the light is circular, so that its retardance can be undone; else 0
 
     @staticmethod
-    def of(measurement: Measurement, method: str) -> "Blank":
+    def of(measurement: Measurement, motion: Motion | None, method: str) -> "Blank":
         """Recovered as the sample will be, so that its noise is not printed on each image."""
-        stokes = Recovery(measurement).stokes(method)
+        stokes = Recovery(registered(measurement, motion)).stokes("patches" if method == "model" else method)
         mean = stokes.mean(axis=(1, 2), dtype=np.float64)
         if not mean[0] > 0:
             raise InputError(
@@ -39,14 +42,6 @@ class Blank:
         if not pole and len(mean) == 4 and abs(mean[3]) > mean[0] / 2:
             pole = int(np.sign(mean[3]))
         return Blank(stokes, float(mean[0]), pole)
-
-    def check_size(self, size: tuple[int, int]) -> None:
-        height, width = self.stokes.shape[1:]
-        if (height, width) != size:
-            raise InputError(
-                f"The blank has {height} x {width} pixels but the sample has {size[0]} x {size[1]}; "
-                "take both with the same binning and crop."
-            )
 
     def divide(self, stokes: np.ndarray) -> np.ndarray:
         return divide_by_blank(stokes, self.stokes, self.pole)
@@ -64,5 +59,21 @@ class Blank:
             frames[:, rows] += unexplained / np.where(lit[rows], reference[0], 1)
 
         parallel_map(convert, row_bands(*lit.shape))
-        scaled = Noise(noise.gain / self.brightness, noise.floor / self.brightness**2)
+        scaled = noise.scaled(1 / self.brightness)
         return replace(measurement, noise=scaled, saturated=None).with_frames(frames).only(lit)
+
+
+def check_blank_size(shape: tuple[int, ...], size: tuple[int, int]) -> None:
+    if shape[-2:] != size:
+        raise InputError(
+            f"The blank has {' x '.join(map(str, shape[-2:]))} pixels but the sample has {size[0]} x {size[1]}; "
+            "take both with the same binning and crop."
+        )
+
+
+def blank_motion(blank: Measurement, sample: Measurement, register: Any) -> Motion | None:
+    """What takes the blank to where the sample now lies."""
+    motion, unmoved = sample.corrections.motion, sample.sensor
+    if not isinstance(register, str) or sample.instrument.cell or not sample.instrument.takes_counts:
+        return motion
+    return find_blank_motion(unmoved.frames, unmoved.valid, blank.frames, blank.valid, motion, sample.matrix)

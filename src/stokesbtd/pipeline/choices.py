@@ -1,14 +1,22 @@
 """What the data has decided, and what then holds for every plane and tile."""
 
 from dataclasses import asdict, dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from stokesbtd.btd.model import Decomposition
+from stokesbtd.core.motion import Motion
 from stokesbtd.core.noise import Noise
 from stokesbtd.core.settings import Gamma, Saturation
 from stokesbtd.prepare.order_search import OrderCheck
+
+
+class DarkBound(NamedTuple):
+    """A dark level that was left in the frames."""
+
+    level: float  # the least that it can be
+    lost: float  # the share of a typical degree of polarization that this much takes away
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +25,8 @@ class Choices:
     order: OrderCheck | None
     gamma: Gamma
     saturation: Saturation  # stays "auto" if a sample never reached the level, which later frames may
+    dark_bound: DarkBound | None = None
+    blank_motion: Motion | None = None
     states: np.ndarray | None = None
     scene: str | None = None
     ranks: tuple[int, ...] | None = None  # None lets each tile find its own
@@ -43,12 +53,15 @@ class Choices:
 
     def as_json(self) -> dict[str, Any]:
         states = None if self.states is None else self.states.tolist()
-        return asdict(replace(self, start=None)) | {"states": states}
+        motion = self.blank_motion and self.blank_motion.to_dict()
+        return asdict(replace(self, start=None)) | {"states": states, "blank_motion": motion}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
         restored: dict[str, Any] = {
             "noise": Noise(**stored["noise"]),
+            "dark_bound": stored["dark_bound"] and DarkBound(*stored["dark_bound"]),
+            "blank_motion": stored["blank_motion"] and Motion.from_dict(stored["blank_motion"]),
             "order": stored["order"] and OrderCheck(**stored["order"]),
             "states": stored["states"] and np.array(stored["states"]),
         }

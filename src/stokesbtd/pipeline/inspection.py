@@ -5,7 +5,7 @@ import numpy as np
 from stokesbtd.core.cone import is_physical
 from stokesbtd.core.preview import thin
 from stokesbtd.io.dataset import Dataset
-from stokesbtd.pipeline.notes import describe_gamma, describe_noise, percent
+from stokesbtd.pipeline.notes import describe_dark_bound, describe_gamma, describe_planes, percent
 from stokesbtd.pipeline.pipeline import Pipeline
 from stokesbtd.prepare.door import check_layout, dark_level
 from stokesbtd.prepare.saturation import find_saturation
@@ -50,16 +50,20 @@ def _with_instrument(frames: np.ndarray, pipeline: Pipeline, dataset: Dataset) -
         kind = f"mosaic with the cell {instrument.cell_text}, as frames at 0, 45, 90, 135 degrees"
     elif instrument.circular_light:
         kind += ", under circular light (gives birefringence)"
+    gamma = describe_gamma(choices.gamma, pipeline.settings["gamma"], dataset.origin)
     facts = {
         "Saturation": _saturation(frames, choices.saturation_level),
         "Instrument": "\n".join([kind, *("".join(f"{value:z9.4f}" for value in row) for row in matrix)]),
         "Conditioning": f"condition number {np.linalg.cond(matrix):.3g}; noise is multiplied by "
         + ", ".join(f"{gain:.3g} in s{k}" for k, gain in enumerate(gains)),
         "Dark level": "an image" if dark.ndim else f"{dark:g}",
-        "Encoding": "linear" if choices.gamma == 1 else describe_gamma(choices.gamma),
-        "Noise": describe_noise(choices.noise),
+        "Encoding": "linear" if choices.gamma == 1 else gamma,
+        "Corrections": ", ".join(describe_planes([measurement.corrections.as_json()])) or "none of motion or flicker",
+        "Noise": choices.noise.describe(),
         "Unphysical": f"{percent(np.mean(~is_physical(stokes)))} of the pixels of the pseudo-inverse",
     }
+    if choices.dark_bound:
+        facts["Dark level"] += f". {describe_dark_bound(choices.dark_bound)}"
     if instrument.wavelength:
         facts["Wavelength"] = f"{instrument.wavelength:g} nm"
     if instrument.notes:

@@ -11,16 +11,19 @@ from numpy.typing import ArrayLike
 from stokesbtd.btd.decompose import fit_model
 from stokesbtd.btd.model import Decomposition
 from stokesbtd.core.instrument import InstrumentLike, as_instrument
+from stokesbtd.core.matrix import mix
 from stokesbtd.core.measurement import Measurement
+from stokesbtd.core.noise import Noise
 from stokesbtd.core.origin import Origin
 from stokesbtd.core.preview import thin
 from stokesbtd.core.settings import Gamma, Settings, documents, resolve
 from stokesbtd.pipeline.analysis import Analysis
-from stokesbtd.pipeline.blank import Blank
-from stokesbtd.pipeline.choices import Choices
+from stokesbtd.pipeline.blank import Blank, blank_motion, check_blank_size
+from stokesbtd.pipeline.choices import Choices, DarkBound
 from stokesbtd.pipeline.record import Record
 from stokesbtd.prepare.door import measure
-from stokesbtd.prepare.noise_estimate import noise_of
+from stokesbtd.prepare.noise.dark_level import dark_level_bound
+from stokesbtd.prepare.noise.estimate import noise_of
 from stokesbtd.prepare.order_check import examine_order
 from stokesbtd.recovery.pixelwise import least_squares
 from stokesbtd.recovery.recover import Recovery
@@ -47,6 +50,7 @@ class Pipeline:
             raise InputError("The method 'model' needs the decomposition; choose another method, or decompose too.")
         self.choices: Choices | None = None
         self.blank: Blank | None = None
+        self.kept: tuple[slice, slice] | None = None  # of a tile that was read with room for its frames to move
 
     def fit(self, sample: ArrayLike, progress: Show | None = None) -> Self:
         """Decide from these frames all that the settings leave open."""
@@ -78,9 +82,10 @@ class Pipeline:
         """A sample past the door, and what its frames decide apart from the states."""
         measurement = measure(sample, self.instrument, self.settings, origin)
         order = examine_order(measurement, origin, refuse=self.settings["check_order"])
-        noise = noise_of(measurement)
-        saturation = measurement.saturation_level or self.settings["saturation"]
-        return replace(measurement, noise=noise), Choices(noise, order, measurement.gamma, saturation)
+        sensor = measurement.sensor
+        noise, saturation = noise_of(sensor), measurement.saturation_level or self.settings["saturation"]
+        choices = Choices(noise, order, measurement.corrections.gamma, saturation, _dark_bound(sensor, noise))
+        return replace(measurement, noise=measurement.noise or noise), choices
 
     def measure(self, frames: ArrayLike, origin: Origin) -> Measurement:
         """The frames past the door, with the choices that have been made."""
@@ -88,19 +93,21 @@ class Pipeline:
         if self.choices is not None:
             settings = cast(Settings, settings | replace(self.choices, ranks=None).as_settings())
         measurement = measure(frames, self.instrument, settings, origin)
+        if (kept := self.kept) is not None:
+            measurement = measurement.sampled(lambda image: image[..., *kept].copy())
         if self.blank is not None:
-            self.blank.check_size(measurement.size)
+            check_blank_size(self.blank.stokes.shape, measurement.size)
         return measurement
 
-    def measure_blank(self, gamma: Gamma) -> None:
-        """Recover the blank, if there is one, with the corrections of the sample."""
-        frames, method = self.settings["blank"], self.settings["method"]
+    def blank_frames(self, gamma: Gamma) -> Measurement | None:
+        """The blank past the door, with the sample's encoding. It is not yet moved."""
+        frames = self.settings["blank"]
         if frames is None:
-            return
-        if self.settings["gamma"] == "auto":
+            return None
+        if self.settings["gamma"] in ("auto", None):
             gamma = Origin.of(frames).gamma or gamma
-        measurement = measure(frames, self.instrument, self.with_settings(gamma=gamma).settings, what="The blank")
-        self.blank = Blank.of(measurement, "patches" if method == "model" else method)
+        settings = self.with_settings(gamma=gamma, register=False, flicker=False).settings
+        return measure(frames, self.instrument, settings, what="The blank")
 
     def for_model(self, separate: Measurement) -> Measurement:
         """What is decomposed. The model has no use for lower bounds."""
@@ -132,9 +139,10 @@ class Pipeline:
     def _fit(self, sample: ArrayLike, origin: Origin, show: Show) -> tuple[Recovery, Decomposition | None, np.ndarray]:
         show("Checking the frames")
         measurement, choices = self.examine(sample, origin)
-        self.measure_blank(choices.gamma)
-        if self.blank is not None:
-            self.blank.check_size(measurement.size)
+        if blank := self.blank_frames(choices.gamma):
+            check_blank_size(blank.size, measurement.size)
+            choices = replace(choices, blank_motion=blank_motion(blank, measurement, self.settings["register"]))
+            self.blank = Blank.of(blank, choices.blank_motion, self.settings["method"])
         recovery = Recovery(measurement)
         separate = recovery.frames()
         fit = self._decompose(separate, show)
@@ -151,8 +159,7 @@ class Pipeline:
 
     def _baseline(self, separate: Measurement) -> np.ndarray:
         """The pseudo-inverse of the pixels that a report shows."""
-        valid, saturated = (None if flags is None else thin(flags) for flags in (separate.valid, separate.saturated))
-        stokes = least_squares(replace(separate, frames=thin(separate.frames), valid=valid, saturated=saturated))
+        stokes = least_squares(separate.sampled(thin))
         return stokes if self.blank is None else replace(self.blank, stokes=thin(self.blank.stokes)).divide(stokes)
 
     def _finish(
@@ -172,7 +179,9 @@ class Pipeline:
         choices = replace(self.choices, saturation=measurement.saturation_level)
         height, width = measurement.size
         record = Record(origin, measurement.instrument, self.settings, choices, f"{height} x {width} pixels")
-        return Analysis(stokes, fit, count_saturated(measurement.saturated, measurement.size), baseline, record)
+        record = replace(record, planes=[measurement.corrections.as_json()])
+        saturated = count_saturated(measurement.saturated, measurement.size)
+        return Analysis(stokes, fit, saturated, baseline, record, measurement.corrections)
 
 
 @documents(Settings)
@@ -185,6 +194,15 @@ def analyze(
     `instrument` is one of `instruments`, a matrix or a calibration. `progress` is called with a few words at each step.
     """
     return Pipeline(instrument, **settings).fit_apply(source, progress)
+
+
+def _dark_bound(sensor: Measurement, noise: Noise) -> DarkBound | None:
+    """Only a noise line that falls to 0 above a signal of 0 can show one."""
+    if noise.floor >= 0 or not sensor.instrument.takes_counts or not (level := dark_level_bound(sensor.cells)):
+        return None
+    to_s0 = np.linalg.pinv(sensor.cells.matrix)[0]
+    typical = np.median(mix(to_s0, thin(sensor.cells.frames)))
+    return DarkBound(level, float(np.clip(level * to_s0.sum() / typical, 0, 1)))
 
 
 def count_saturated(saturated: np.ndarray | None, size: tuple[int, ...]) -> np.ndarray:

@@ -1,7 +1,7 @@
 """What was done and how well it fits, for one plane or a series alike: the content of run.json."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, is_dataclass
+from dataclasses import dataclass, field, is_dataclass
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +52,7 @@ class Record:
     choices: Choices
     extent: str  # the size of the input, in words
     tiles: Sequence[TileFacts] = ()
+    planes: Sequence[dict[str, Any]] = ()  # the corrections of each
     remarks: Sequence[str] = ()
     of_store: dict[str, dict[str, Any]] = field(default_factory=dict)  # what a store adds to each section
 
@@ -88,7 +89,10 @@ class Record:
                 "n_stokes": self.instrument.n_stokes,
                 "condition_number": np.linalg.cond(self.instrument.matrix),
                 "gamma": choices.gamma,
-                "noise": asdict(choices.noise),
+                "noise": choices.noise.to_dict(),
+                "dark_level_at_least": choices.dark_bound and choices.dark_bound.level,
+                "corrections": [plane for plane in self.planes if plane],
+                "blank_motion": choices.blank_motion and choices.blank_motion.to_dict(),
                 "saturation_level": choices.saturation_level,
                 "saturated_pixels": sum(self._of_tiles("saturated")),
                 "pixels": sum(self._of_tiles("pixels")),
@@ -114,20 +118,21 @@ class Record:
         }
         for name, section in sections.items():
             record[name] = section and section | self.of_store.get(name, {})
-        return record | {"notes": [*describe_run(record, self.instrument, choices), *self.remarks]}
+        return record | {"notes": [*describe_run(record, self.instrument, choices, origin), *self.remarks]}
 
     def _settings(self) -> dict[str, Any]:
         """Images and earlier results are named by their kind, not stored."""
 
         def describe(value: Any) -> Any:
             if isinstance(value, Noise):
-                return asdict(value)
+                return value.to_dict()
             if np.ndim(value) >= 2:
                 return "image"
             return "given" if is_dataclass(value) else np.asarray(value).tolist()
 
         instrument, states = self.instrument, self.settings["states"]
         return {name: describe(value) for name, value in self.settings.items()} | {
+            "register": np.asarray(self.settings["register"]).tolist(),
             "instrument": instrument.matrix,
             "cell": instrument.cell or None,
             "dark": describe(dark_level(instrument, self.settings)),

@@ -29,7 +29,7 @@ def report_content(record: dict[str, Any], stokes: np.ndarray, reduction: float)
         "wavelength": settings["wavelength"],
         "pixel_size": shown["pixel_size_um"] and shown["pixel_size_um"] * reduction,
         "title": shown["title"],
-        "notes": record["notes"],
+        "notes": [note.replace("`", "") for note in record["notes"]],
         "method": _METHOD_NAMES[settings["method"]],
     }
 

@@ -9,11 +9,12 @@ from stokesbtd.core.instrument import MOSAIC_ANGLES, Adaptable, Instrument
 from stokesbtd.core.measurement import Measurement, split_cells
 from stokesbtd.core.noise import given_noise
 from stokesbtd.core.origin import Origin
-from stokesbtd.core.settings import Gamma, Saturation, Settings
+from stokesbtd.core.settings import Saturation, Settings
 from stokesbtd.prepare.arrays import as_frames, as_image
+from stokesbtd.prepare.borders import without_zero_borders
+from stokesbtd.prepare.corrections import corrected
 from stokesbtd.prepare.memory import check_memory
 from stokesbtd.prepare.order_check import check_named_angles
-from stokesbtd.prepare.response import linearized
 from stokesbtd.prepare.saturation import find_saturation
 from stokesbtd.prepare.unacquired import check_acquired
 from stokesbtd.runtime import limits
@@ -29,7 +30,7 @@ def measure(
     origin: Origin | None = None,
     what: str = _INPUT,
 ) -> Measurement:
-    """Check what a user passed, and correct it to linear light. Nothing under a mask reaches the result."""
+    """Check what a user passed, and correct it. Nothing under a mask reaches the result."""
     origin = origin or Origin.of(source)
     frames = as_frames(source, what)
     if isinstance(instrument, Instrument) and instrument.cell and _are_demosaiced(frames):
@@ -40,8 +41,25 @@ def measure(
 
     measurement = _without_missing(frames, instrument, settings["mask"])
     measurement = _with_saturation(measurement, settings["saturation"])
-    check_acquired(measurement, frames, origin, what)
-    measurement = linearized(measurement, stated_gamma(settings, origin), dark)
+    if settings["noise"] is not None:
+        measurement = replace(measurement, noise=given_noise(settings["noise"]))
+    if settings["zeros"] == "auto":
+        if instrument.takes_counts and not instrument.cell:
+            measurement = without_zero_borders(measurement)
+        check_acquired(measurement, frames, origin, what)
+    _check_usable(measurement, dark)
+    measurement = corrected(measurement, dark, origin.gamma, settings)
+    _check_usable(measurement, 0)
+    return measurement
+
+
+def _check_usable(measurement: Measurement, dark: ArrayLike) -> None:
+    brightest = min(measurement.peak, measurement.saturation_level or np.inf)
+    if np.any(dark) and np.min(dark) >= brightest > 0:
+        raise InputError(
+            f"The dark level of {np.min(dark):g} is not below the brightest usable sample, {brightest:g}; "
+            "give it in the units of the frames."
+        )
     if measurement.valid is not None and not measurement.valid.any():
         raise InputError("Every sample is masked, NaN or saturated; check the mask and the saturation level.")
     if measurement.peak and not limits.MAGNITUDES[0] <= measurement.peak <= limits.MAGNITUDES[1]:
@@ -49,7 +67,6 @@ def measure(
             f"The largest intensity is {measurement.peak:.3g}, outside the limits {limits.MAGNITUDES}; "
             "rescale the frames."
         )
-    return measurement if settings["noise"] is None else replace(measurement, noise=given_noise(settings["noise"]))
 
 
 def check_layout(
@@ -82,10 +99,6 @@ def check_layout(
 
 def dark_level(instrument: Instrument, settings: Settings) -> ArrayLike:
     return instrument.dark if settings["dark"] is None else settings["dark"]
-
-
-def stated_gamma(settings: Settings, origin: Origin) -> Gamma:
-    return origin.gamma or 1.0 if settings["gamma"] == "auto" else settings["gamma"]
 
 
 def _are_demosaiced(frames: np.ndarray) -> bool:

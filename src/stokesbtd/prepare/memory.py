@@ -15,7 +15,7 @@ _COPIES_PER_PIXEL_METHOD, _COPIES = 2, 4
 
 def check_memory(shape: tuple[int, ...], dtype: np.dtype, instrument: Instrument, settings: ResultSettings) -> None:
     """For (M, H, W) raw frames of this type."""
-    per_pixel = settings["method"] in ("pinv", "cone") and not settings["segment"]
+    per_pixel = settings["method"] != "patches" and not settings["segment"]
     stokes = 4 * instrument.n_stokes * math.prod(shape[1:])
     needed = math.prod(shape) * dtype.itemsize + stokes * (_COPIES_PER_PIXEL_METHOD if per_pixel else _COPIES)
     if needed > (installed := _installed_memory()):

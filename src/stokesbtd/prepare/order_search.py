@@ -9,6 +9,8 @@ from itertools import permutations
 
 import numpy as np
 
+from stokesbtd.prepare.blocks import Blocks
+
 _TRY_ALL_UP_TO = 7  # frames
 _RESTARTS = 200  # of the search above that; fewer for many frames, as each costs more
 _BLOCKS = 2048  # sampled from the image, each the mean of up to _BLOCK x _BLOCK pixels
@@ -76,24 +78,12 @@ def check_order(
 
 def _block_means(frames: np.ndarray, valid: np.ndarray | None) -> tuple[np.ndarray, float]:
     """(M, N) means of wholly valid blocks from all over the image, and the variance that noise leaves in each."""
-    count, height, width = frames.shape
-    tall, wide = min(_BLOCK, height), min(_BLOCK, width)
-    grid = height // tall, width // wide
-    chosen = np.random.default_rng(0).choice(grid[0] * grid[1], min(grid[0] * grid[1], _BLOCKS), replace=False)
-    top, left = np.unravel_index(chosen, grid)
-    down, across = np.indices((tall, wide)).reshape(2, 1, -1)
-    rows, columns = top[:, None] * tall + down, left[:, None] * wide + across
-    blocks = frames[:, rows, columns].astype(np.float64)
-    weights = np.ones(rows.shape)
-    if valid is not None:
-        weights *= valid[:, rows, columns].all(axis=0)
-    sizes = weights.sum(axis=1)
-    kept = sizes >= max(sizes.max() / 2, 1)
-    if not kept.any():
-        return np.zeros((count, 0)), 0.0
-    blocks, weights, sizes = blocks[:, kept], weights[kept], sizes[kept]
-    means = (blocks * weights).sum(axis=2) / sizes
-    within = ((blocks - means[..., None]) * weights).reshape(count, -1)
+    blocks = Blocks.choose(frames.shape, valid, _BLOCK, _BLOCKS)
+    sizes = blocks.usable.sum(axis=1)
+    if not sizes.any():
+        return np.zeros((len(frames), 0)), 0.0
+    means, deviations = blocks.center(blocks.cut(frames))
+    within = deviations.reshape(len(frames), -1)
     # Structure fills at most four directions of the variation within blocks, and noise fills them all.
     noise = np.linalg.eigvalsh(within @ within.T)[0] / max(sizes.sum() - len(sizes), 1)
     return means, max(float(noise * np.mean(1 / sizes)), 0.0)

@@ -63,8 +63,8 @@ def _find_hole(frames: np.ndarray, matrix: np.ndarray, valid: np.ndarray | None)
         if valid is not None:
             is_empty &= _as_blocks(valid)[:, rows, columns].all(axis=(0, 2, 3))
         if is_empty.any():
-            is_clipped = not is_constant and _fades_into_zero(frame)
-            is_empty[is_empty] = _contradicted(samples[:, is_empty], matrix, int(index), is_clipped)
+            is_clipped = not is_constant and fades_into_zero(frame)
+            is_empty[is_empty] = contradicted(samples[:, is_empty], matrix, int(index), is_clipped)
         if is_empty.any():
             place = f"around row {rows[is_empty][0] * tall}, column {columns[is_empty][0] * wide}"
             return int(index), f"{fill:g} {'in all' if is_constant else place}"
@@ -77,7 +77,7 @@ def _as_blocks(frames: np.ndarray) -> np.ndarray:
     return sliding_window_view(frames, (tall, wide), (1, 2))[:, ::tall, ::wide]
 
 
-def _contradicted(blocks: np.ndarray, matrix: np.ndarray, empty: int, is_clipped: bool) -> np.ndarray:
+def contradicted(blocks: np.ndarray, matrix: np.ndarray, empty: int, is_clipped: bool) -> np.ndarray:
     """For each of (M, n, h, w) blocks, whether no physical vector fits its means and the `empty` frame."""
     means = blocks.mean(axis=(2, 3))
     weights = np.ones((len(matrix), 1))
@@ -92,12 +92,17 @@ def _contradicted(blocks: np.ndarray, matrix: np.ndarray, empty: int, is_clipped
     return misfit > np.maximum(tolerance * np.linalg.norm(means, axis=0), _SIGNIFICANCE * error)
 
 
-def _fades_into_zero(frame: np.ndarray) -> bool:
-    """A real zero has a ragged edge, or values next to it in the histogram. A hole in a file has neither."""
+def fades_into_zero(frame: np.ndarray, is_straight: bool = True) -> bool:
+    """A real zero has a ragged edge, or values next to it in the histogram. A hole in a file has neither.
+
+    The edge tells only for holes that would be `is_straight`, along rows and columns.
+    """
     is_zero = frame == 0
     across, down = np.diff(is_zero, axis=1), np.diff(is_zero, axis=0)
     corners = np.count_nonzero(np.diff(across, axis=0))
-    if corners > 2 / _BLOCK * (np.count_nonzero(across) + np.count_nonzero(down)):  # twice those of a square block
+    if is_straight and corners > 2 / _BLOCK * (
+        np.count_nonzero(across) + np.count_nonzero(down)
+    ):  # twice those of a square block
         return True
     magnitudes = np.abs(frame[~is_zero])
     return bool(magnitudes.size and magnitudes.min() <= max(0.01 * magnitudes.mean(), frame.dtype.kind != "f"))

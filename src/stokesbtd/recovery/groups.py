@@ -27,22 +27,32 @@ _ROUNDING = 1e-4  # a ridge relative to a term's variance, which keeps its inver
 
 
 def filter_groups(
-    noisy: np.ndarray, pilot: np.ndarray | None, groups: np.ndarray, basis: np.ndarray, gain: float, floor: float
+    noisy: np.ndarray,
+    pilot: np.ndarray | None,
+    groups: np.ndarray,
+    basis: np.ndarray,
+    gain: float,
+    floor: float,
+    covariance: np.ndarray | None = None,
 ) -> np.ndarray:
     """Denoise the groups of a (C, H, W) image: by a threshold or, given a pilot estimate, by a Wiener filter.
 
-    The frames are `basis` times the channels, with variance gain x frame + floor. Returns C planes with the weighted
-    sums of the denoised patches, and one with the sums of the weights.
+    The frames are `basis` times the channels, with variance gain x frame + floor. That variance
+    times the 16 x 16 `covariance` relates the pixels of a patch; None means white noise. Returns C
+    planes with the weighted sums of the denoised patches, and one with the sums of the weights.
     """
     sums = np.zeros((len(noisy) + 1, *noisy.shape[1:]), np.float32)
     stacks = aligned_zeros(4 * 4 * MEMBERS).reshape(4, -1)
-    squares = aligned_zeros(4 * LANES).reshape(4, -1)
+    squares = aligned_zeros(6 * LANES).reshape(6, -1)
     squares[0] = np.eye(LANES).ravel()
+    white = covariance is None
+    if covariance is not None:
+        root = np.linalg.cholesky(covariance).T
+        squares[4], squares[5] = np.linalg.inv(root).ravel(), root.ravel()
     guided = pilot is not None
     algebra = np.zeros((5, 4, 4))
-    _filter(
-        noisy, noisy if pilot is None else pilot, guided, groups, basis, gain, floor, stacks, squares, algebra, sums
-    )
+    guide = noisy if pilot is None else pilot
+    _filter(noisy, guide, guided, white, groups, basis, gain, floor, stacks, squares, algebra, sums)
     return sums
 
 
@@ -51,6 +61,7 @@ def _filter(
     noisy: np.ndarray,
     pilot: np.ndarray,
     guided: bool,
+    white: bool,
     groups: np.ndarray,
     basis: np.ndarray,
     gain: float,
@@ -64,12 +75,17 @@ def _filter(
     patches, pilots, cleaned = stacks[0], stacks[1] if guided else stacks[0], stacks[2]
     term, pilot_term, spare = stacks[3, :_TERM], stacks[3, _TERM : 2 * _TERM], stacks[3, 2 * _TERM :]
     identity, removal, first, second = squares[0], squares[1], squares[2], squares[3]
+    whitening, colouring = squares[4], squares[5]
     moments, analysis, states, weights, means = algebra[0], algebra[1], algebra[2], algebra[3], algebra[4, 0]
     for g in range(len(groups)):
         # The pilot's means are the better ones: it has seen the coarser scales.
         _gather(pilot, groups[g], means, True, pilots)
         if guided:
             _gather(noisy, groups[g], means, False, patches)
+        if not white:
+            _transform(pilots, size, whitening, term)
+            if guided:
+                _transform(patches, size, whitening, term)
         _second_moments(pilots, moments)
         _noise_root(basis, means, gain, floor, states)
         _principal_axes(moments, means, size, analysis, states)
@@ -95,6 +111,8 @@ def _filter(
             for c in range(size):
                 weights[c, kept] = states[c, r]
             kept += 1
+        if not white:
+            _transform(cleaned, kept, colouring, term)
         weight = np.float32(1 / freedom)  # the less noise a group keeps, the more it counts
         for c in range(size + 1):
             for r in range(4):
@@ -120,6 +138,15 @@ def _gather(image: np.ndarray, members: np.ndarray, means: np.ndarray, measure: 
         mean = splat(means[c])
         for row in range(c * _TERM, (c + 1) * _TERM, LANES):
             store(patches, row, load(patches, row) - mean)
+
+
+@kernel
+def _transform(stack: np.ndarray, count: int, square: np.ndarray, scratch: np.ndarray) -> None:
+    """Multiply the patches of the first `count` matrices by a 16 x 16 one, in place."""
+    for start in range(0, count * _TERM, _TERM):
+        _multiply(stack[start:], square, scratch)
+        for row in range(0, _TERM, LANES):
+            store(stack, start + row, load(scratch, row))
 
 
 @kernel

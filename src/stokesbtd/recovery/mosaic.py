@@ -63,14 +63,8 @@ class Mosaic:
 
     def _shifted(self) -> "Mosaic":
         """With one more row and column at the top left."""
-
-        def grown(image: np.ndarray) -> np.ndarray:
-            return np.pad(image, [(0, 0), (1, 0), (1, 0)], "reflect")
-
-        raw = self.raw
-        valid, saturated = (None if flags is None else grown(flags) for flags in (raw.valid, raw.saturated))
-        instrument = replace(raw.instrument, cell=raw.instrument.cell[::-1])
-        return Mosaic(replace(raw, frames=grown(raw.frames), instrument=instrument, valid=valid, saturated=saturated))
+        grown = self.raw.sampled(lambda image: np.pad(image, [(0, 0), (1, 0), (1, 0)], "reflect"))
+        return Mosaic(replace(grown, instrument=replace(grown.instrument, cell=grown.instrument.cell[::-1])))
 
     def _interpolate(self, samples: np.ndarray) -> np.ndarray:
         return interpolate(samples, [divmod(corner, 2) for corner in self.corners])

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 
 import numpy as np
 
+from stokesbtd.core.correlation import patch_covariance
 from stokesbtd.core.measurement import Measurement
 from stokesbtd.core.noise import Noise
 from stokesbtd.recovery import pyramid
@@ -20,7 +21,9 @@ from stokesbtd.runtime.threads import parallel_map, row_bands, thread_count
 _HALVINGS = 3
 _TILE = (64, 256)
 _NEGLIGIBLE = 1e-6  # noise below this share of the peak is below what the float32 arithmetic would add
-_DEAFENING = 1e20  # a relative variance beyond which nothing changes but the risk of overflow
+_MAX_VARIANCE = 1e20  # relative to the peak; beyond it nothing changes but the risk of overflow
+_LEAST_SHARE = 0.01  # of the variance, in any component of a patch: estimates are no finer
+_OVERLAP_POWER = 0.4  # see `_covariance`
 
 # A part of an image that starts at a multiple of TILE_ALIGNMENT (twice that for a mosaic) is recovered as it is in
 # the whole image, except within TILE_MARGIN of a cut. Both are in pixels.
@@ -37,6 +40,8 @@ class _Pass:
 
 _THRESHOLD = _Pass(reach=(4, 8), shift=0, coarse_share=1.0)
 _WIENER = _Pass(reach=(12, 16), shift=2, coarse_share=0.8)
+# Under correlated noise, near patches share theirs, and the next scale is less of an improvement.
+_CORRELATED_PASSES = replace(_THRESHOLD, reach=_WIENER.reach), replace(_WIENER, coarse_share=0.55)
 
 
 def denoise(stokes: np.ndarray, measurement: Measurement, noise: Noise) -> np.ndarray:
@@ -45,8 +50,9 @@ def denoise(stokes: np.ndarray, measurement: Measurement, noise: Noise) -> np.nd
         return stokes
     # In these channels white noise stays white, and values are of order 1. A power of two changes no rounding.
     unit = 2.0 ** math.ceil(math.log2(measurement.peak))
-    most = _DEAFENING * unit
-    noise = Noise(min(noise.gain, most), float(np.clip(noise.floor, -most * unit, most * unit)))
+    most = _MAX_VARIANCE * unit
+    floor = float(np.clip(noise.floor, -most * unit, most * unit))
+    noise = replace(noise, gain=min(noise.gain, most), floor=floor)
     basis, strengths, axes = np.linalg.svd(measurement.matrix, full_matrices=False)
     to_channels = strengths[:, None] * axes / unit
     channels = _mix_in_place(to_channels, stokes).astype(np.float32, copy=False)
@@ -54,7 +60,7 @@ def denoise(stokes: np.ndarray, measurement: Measurement, noise: Noise) -> np.nd
     if measurement.valid is not None:
         mend = partial(_mend, channels, measurement.through(basis * unit), noise)
         mend(channels.copy())
-    scaled = Noise(noise.gain / unit, noise.floor / unit**2)
+    scaled = noise.scaled(1 / unit)
     cleaned = _denoise_scale(channels, np.ascontiguousarray(basis), scaled, _HALVINGS, mend)
     return _mix_in_place(np.linalg.inv(to_channels), cleaned, out=stokes)
 
@@ -79,10 +85,10 @@ def _denoise_scale(
 ) -> np.ndarray:
     coarse = None
     if halvings and min(noisy.shape[1:]) >= 2 * SIDE:
-        halved = Noise(noise.gain / 4, noise.floor / 4)
+        halved = pyramid.halve_noise(noise)
         coarse = _denoise_scale(pyramid.halve(noisy), basis, halved, halvings - 1)
     estimate = None
-    for settings in (_THRESHOLD, _WIENER):
+    for settings in _CORRELATED_PASSES if noise.correlation else (_THRESHOLD, _WIENER):
         if mend and estimate is not None:
             mend(estimate)
         estimate = _run_pass(noisy, estimate, basis, noise, settings)
@@ -99,14 +105,25 @@ def _run_pass(
     tile_height = max(_TILE[0], math.prod(_TILE) // (width + 2 * settings.reach[1]) // SIDE * SIDE)
     tiles = list(product(_spans(height, tile_height, settings.shift), _spans(width, _TILE[1], settings.shift)))
     sums = np.zeros((size + 1, height, width), np.float32)
+    covariance = _covariance(noise)
+    filter_tile = partial(_filter_tile, noisy, pilot, basis, noise, covariance, settings.reach)
     wave = 16 * thread_count()  # bounds the memory; the order of the additions, and so the result, is fixed
     for start in range(0, len(tiles), wave):
-        for window, part in parallel_map(
-            partial(_filter_tile, noisy, pilot, basis, noise, settings.reach), tiles[start : start + wave]
-        ):
+        for window, part in parallel_map(filter_tile, tiles[start : start + wave]):
             sums[:, *window] += part
     sums[:size] /= sums[size]
     return sums[:size]
+
+
+def _covariance(noise: Noise) -> np.ndarray | None:
+    """What the filter assumes between the pixels of a patch, over the variance. None if white."""
+    if not noise.correlation:
+        return None
+    shares, axes = np.linalg.eigh(patch_covariance(noise.correlation, SIDE))
+    # The members of a group overlap, so they share the loud components of correlated noise, which
+    # then pass for signal. Assuming those louder than they are makes up for it.
+    shares *= np.maximum(shares, 1) ** _OVERLAP_POWER
+    return axes * shares.clip(_LEAST_SHARE) @ axes.T
 
 
 def _spans(length: int, step: int, shift: int) -> list[range]:
@@ -119,6 +136,7 @@ def _filter_tile(
     pilot: np.ndarray | None,
     basis: np.ndarray,
     noise: Noise,
+    covariance: np.ndarray | None,
     reach: tuple[int, int],
     tile: tuple[range, range],
 ) -> tuple[tuple[slice, ...], np.ndarray]:
@@ -141,4 +159,5 @@ def _filter_tile(
     corners = (rows[:, None] * noisy.shape[2] + columns).ravel()
     groups = np.empty((len(corners), MEMBERS), np.int64)
     find_groups(noisy if pilot is None else pilot, corners, reach, penalties[0], penalties[1], groups)
-    return tuple(window), filter_groups(noisy, pilot, groups, basis, noise.gain, noise.floor)[:, *inside]
+    sums = filter_groups(noisy, pilot, groups, basis, noise.gain, noise.floor, covariance)
+    return tuple(window), sums[:, *inside]

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from stokesbtd.core.noise import Noise
 from stokesbtd.runtime.compiled import kernel
 from stokesbtd.runtime.threads import parallel_map, row_bands
 
@@ -19,6 +20,14 @@ def halve(image: np.ndarray) -> np.ndarray:
     half = np.empty((len(image), (image.shape[1] + 1) // 2, (image.shape[2] + 1) // 2), np.float32)
     parallel_map(lambda rows: _halve(image, _SHARP, rows.start, rows.stop, half), row_bands(*half.shape[1:]))
     return half
+
+
+def halve_noise(noise: Noise) -> Noise:
+    """The noise after `halve`. White noise stays white, at about a quarter of its variance."""
+    if not noise.correlation:
+        return Noise(noise.gain / 4, noise.floor / 4)
+    overlaps = np.correlate(_SHARP, _SHARP, "full")
+    return noise.filtered(np.outer(overlaps, overlaps), step=2)
 
 
 def blend_in(image: np.ndarray, coarse: np.ndarray, share: float) -> None:

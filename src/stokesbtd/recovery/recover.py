@@ -14,7 +14,7 @@ from stokesbtd.core.origin import Origin
 from stokesbtd.core.settings import FrameSettings, documents, one_of, resolve
 from stokesbtd.prepare.arrays import as_frames
 from stokesbtd.prepare.door import measure
-from stokesbtd.prepare.noise_estimate import noise_of
+from stokesbtd.prepare.noise.estimate import noise_of
 from stokesbtd.recovery.mosaic import Mosaic
 from stokesbtd.recovery.patches import denoise
 from stokesbtd.recovery.pixelwise import invert, least_squares
@@ -69,9 +69,13 @@ def recover(
 
 @documents(FrameSettings)
 def estimate_noise(intensities: ArrayLike, instrument: InstrumentLike, **settings: Unpack[FrameSettings]) -> Noise:
-    """Estimate the noise of frames or of a raw mosaic. Masked, NaN and saturated samples take no part."""
-    resolved = resolve(settings, FrameSettings, method="pinv", segment=False)
-    return noise_of(measure(intensities, as_instrument(instrument), resolved))
+    """Estimate the noise of frames or of a raw mosaic. Masked, NaN and saturated samples take no part.
+
+    It is that of the camera, with the gamma undone and before any frame is moved, as the keyword `noise` takes it.
+    """
+    resolved = resolve(settings, FrameSettings, method="model", segment=False)
+    with serial_blas():
+        return noise_of(measure(intensities, as_instrument(instrument), resolved).sensor)
 
 
 @documents(FrameSettings)

@@ -10,27 +10,42 @@ from stokesbtd.btd.plan import Request
 from stokesbtd.btd.selection import choose_states
 from stokesbtd.btd.survey import Survey, merge_surveys
 from stokesbtd.pipeline.choices import Choices
-from stokesbtd.pipeline.tiled.collage import Patch, cut_patches, fit_patches, fit_whole_tile
+from stokesbtd.pipeline.tiled.collage import Patch, cut_patches, fit_patches
 from stokesbtd.pipeline.tiled.engine import Engine
 from stokesbtd.pipeline.tiled.job import Job, Unreadable
-from stokesbtd.pipeline.tiled.tasks import fit_states, survey_tile
+from stokesbtd.pipeline.tiled.tasks import examine_tile, fit_states, survey_tile
 from stokesbtd.pipeline.tiled.tiles import Tile
+from stokesbtd.prepare.corrections import may_align
 from stokesbtd.runtime.errors import InputError
 
 _SAMPLED_TILES = 16
 _SAMPLED_PATCHES = 256
 
 
-def choose(engine: Engine, job: Job, request: Request) -> Choices:
-    settings, tiles = job.pipeline.settings, job.tiling.survey_tiles(job.dataset)
+def examine(engine: Engine, job: Job, refuse_order: bool) -> Choices:
+    """The noise, the gamma and the order of the frames."""
+    tiles = job.tiling.survey_tiles(job.dataset)
     engine.show("Checking the frames")
-    if len(tiles) > 1:
-        choices = fit_patches(_sample(engine, job, tiles), job)
+    if len(tiles) == 1:
+        choices, _ = _result(engine, examine_tile, job, tiles[0])
     else:
-        choices = _result(engine, fit_whole_tile, job, tiles[0])
-    is_open = settings["saturation"] == "auto"
-    saturation = None if is_open and not job.instrument.takes_counts else settings["saturation"]
-    choices = replace(choices, saturation=saturation)
+        patches, lit = _sample(engine, job, tiles)
+        choices = fit_patches(patches, job)
+        if may_align(job.instrument, job.pipeline.settings):
+            # Patches cannot be aligned, and motion hides a gamma and mimics a wrong order. One whole tile can be.
+            of_tile, was_aligned = _result(engine, examine_tile, job, lit)
+            if was_aligned and of_tile.gamma not in (1, choices.gamma):
+                choices = fit_patches(patches, replace(job, pipeline=job.pipeline.with_settings(gamma=of_tile.gamma)))
+            choices = replace(choices, order=of_tile.order) if was_aligned else choices
+    if refuse_order and choices.order and choices.order.objection:
+        raise InputError(choices.order.objection)
+    saturation = job.pipeline.settings["saturation"]
+    return replace(choices, saturation=None if saturation == "auto" and not job.instrument.takes_counts else saturation)
+
+
+def choose(engine: Engine, job: Job, choices: Choices, request: Request) -> Choices:
+    """Add the saturation level and the states, for which every tile is surveyed."""
+    settings, tiles, saturation = job.pipeline.settings, job.tiling.survey_tiles(job.dataset), choices.saturation
     if not settings["segment"] and saturation != "auto":
         return choices
 
@@ -49,12 +64,12 @@ def _choose_states(
 ) -> tuple[np.ndarray, str | None]:
     """The states and the kind of scene. Those that no pixel shows alone come from a fit to one tile."""
     if request.objective == "paper":
-        return _result(engine, fit_states, job, richest).states if request.states is None else request.states, None
+        return _result(engine, fit_states, job, richest)[0] if request.states is None else request.states, None
     palette = choose_states(survey, request.n_states, request.seed)
     if request.scene == "mixture" or (request.scene == "auto" and not palette.distinct):
         [(_, fitted)] = engine.map(fit_states, job, [richest])
-        if isinstance(fitted, Choices) and fitted.states is not None and fitted.scene == "mixture":
-            return fitted.states, "mixture"
+        if not isinstance(fitted, Unreadable) and fitted[1] == "mixture":
+            return fitted
     return palette.states, "regions" if request.scene == "auto" else request.scene
 
 
@@ -65,20 +80,23 @@ def _result(engine: Engine, task: Any, job: Job, tile: Tile) -> Any:
     return result
 
 
-def _sample(engine: Engine, job: Job, tiles: list[Tile]) -> list[Patch]:
-    """Patches of tiles drawn at random, and of more tiles for as long as those are empty or unreadable."""
+def _sample(engine: Engine, job: Job, tiles: list[Tile]) -> tuple[list[Patch], Tile]:
+    """Patches of tiles drawn at random, of more while those are empty or unreadable; and the tile that gave most."""
     rng = np.random.default_rng(0)
     shuffled, unreadable = rng.permutation(len(tiles)), []
     for start in range(0, len(tiles), _SAMPLED_TILES):
         drawn = (tiles[number] for number in shuffled[start : start + _SAMPLED_TILES])
         patches: list[Patch] = []
-        for _, result in sorted(engine.map(cut_patches, job, drawn), key=lambda pair: pair[0]):
+        counts: dict[Tile, int] = {}
+        for tile, result in sorted(engine.map(cut_patches, job, drawn), key=lambda pair: pair[0]):
             if isinstance(result, Unreadable):
                 unreadable.append(result)
             else:
                 patches += result
+                counts[tile] = len(result)
         if patches:
-            return [patches[index] for index in rng.permutation(len(patches))[:_SAMPLED_PATCHES]]
+            kept = rng.permutation(len(patches))[:_SAMPLED_PATCHES]
+            return [patches[index] for index in kept], max(counts, key=counts.__getitem__)
     if unreadable:
         raise InputError(unreadable[0].cause)
     raise InputError(f"Every sample of {job.dataset.name} is 0, masked or below the dark level; check those settings.")

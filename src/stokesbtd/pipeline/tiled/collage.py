@@ -5,7 +5,6 @@ from typing import Literal
 import numpy as np
 
 from stokesbtd.pipeline.choices import Choices
-from stokesbtd.pipeline.pipeline import Pipeline
 from stokesbtd.pipeline.tiled.job import Job
 from stokesbtd.pipeline.tiled.tasks import has_signal, valid_samples
 from stokesbtd.pipeline.tiled.tiles import Tile
@@ -22,8 +21,9 @@ def cut_patches(job: Job, tile: Tile) -> list[Patch]:
     samples = valid_samples(raw, pipeline)
     if not has_signal(samples, job, pipeline, None):
         return []
-    pipeline.with_settings(saturation=None).measure(raw, job.origin)  # what the door refuses stays out
-    images = {"raw": raw} | pipeline.images()
+    as_measured = pipeline.with_settings(saturation=None, gamma=1, register=False, flicker=False)
+    present = as_measured.measure(raw, job.origin).present  # what the door refuses or leaves out stays out
+    images = {"raw": raw} | pipeline.images() | {"mask": np.ones(raw.shape, bool) if present is None else present}
     sides = (side for position in job.dataset.positions for side in position.size)
     side = max(min(_PATCH, *sides) // 2 * 2, 1)
     down, across = raw.shape[1] // side, raw.shape[2] // side
@@ -38,22 +38,12 @@ def cut_patches(job: Job, tile: Tile) -> list[Patch]:
     return patches
 
 
-def fit_whole_tile(job: Job, tile: Tile) -> Choices:
-    """For a data set of one tile, which can stand for itself."""
-    return _examine(*job.load(tile), job)
-
-
 def fit_patches(patches: list[Patch], job: Job) -> Choices:
     def join(images: list[np.ndarray], mode: Literal["edge", "constant"]) -> np.ndarray:
         gap = [(0, 0)] * (images[0].ndim - 1) + [(0, _GAP)]
         return np.concatenate([np.pad(image, gap, mode) for image in images], axis=-1)
 
     joined = {name: join([patch[name] for patch in patches], "edge") for name in patches[0]}
-    everywhere = np.ones(patches[0]["raw"].shape[1:], bool)
-    joined["mask"] = join([patch.get("mask", everywhere) for patch in patches], "constant")
+    joined["mask"] = join([patch["mask"] for patch in patches], "constant")
     raw = joined.pop("raw")
-    return _examine(raw, job.pipeline.with_settings(**joined), job)
-
-
-def _examine(raw: np.ndarray, pipeline: Pipeline, job: Job) -> Choices:
-    return pipeline.with_settings(check_order=job.refuses_order).examine(raw, job.origin)[1]
+    return job.pipeline.with_settings(register=False, flicker=False, **joined).examine(raw, job.origin)[1]

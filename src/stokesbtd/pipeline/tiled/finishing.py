@@ -41,7 +41,8 @@ def finish(job: Job, tiles: list[Tile], journal: Journal, setup: Record, with_re
     of_store = setup.of_store | {"input": {"positions": positions}, "shown": shown}
     of_store["top"] = of_store["top"] | {"complete": not unreadable, "unreadable": unreadable}
     remarks = [f"INCOMPLETE: {len(unreadable)} of {dataset.n_planes} planes are unreadable."] if unreadable else []
-    record = replace(setup, tiles=list(facts.values()), remarks=remarks, of_store=of_store)
+    planes = _corrections(job, {tiles[number]: of_tile for number, of_tile in facts.items()})
+    record = replace(setup, tiles=list(facts.values()), planes=planes, remarks=remarks, of_store=of_store)
 
     files = [RECORD]
     if len(job.states):
@@ -55,6 +56,15 @@ def finish(job: Job, tiles: list[Tile], journal: Journal, setup: Record, with_re
     if with_report:
         add_report(job.store, written)
     return written
+
+
+def _corrections(job: Job, facts: dict[Tile, Any]) -> list[dict[str, Any]]:
+    planes = dict(job.alignments)
+    for tile, of_tile in facts.items():
+        widest = max(planes[tile.plane].border, of_tile.get("border", 0))
+        planes[tile.plane] = replace(planes[tile.plane], border=widest)
+    described = {plane: corrections.as_json() for plane, corrections in planes.items()}
+    return [{"plane": job.dataset.plane_name(plane)} | done for plane, done in described.items() if done]
 
 
 def _shown(job: Job, sums: dict[Plane, np.ndarray], name: str) -> dict[str, Any]:

@@ -1,9 +1,10 @@
 """All that a worker needs to know. It reaches the workers as a file, beside the results that they write."""
 
 import hashlib
+import math
 import pickle
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
@@ -12,8 +13,10 @@ import numpy as np
 
 from stokesbtd import __version__
 from stokesbtd.core.instrument import Instrument
+from stokesbtd.core.measurement import Corrections
 from stokesbtd.core.origin import Origin
-from stokesbtd.io.dataset import Dataset
+from stokesbtd.io.container import overlap
+from stokesbtd.io.dataset import Dataset, Plane
 from stokesbtd.pipeline.choices import Choices
 from stokesbtd.pipeline.pipeline import Pipeline
 from stokesbtd.pipeline.tiled.journal import JOURNAL
@@ -21,6 +24,8 @@ from stokesbtd.pipeline.tiled.tiles import Tile, Tiling
 from stokesbtd.runtime.errors import InputError
 from stokesbtd.runtime.files import write_whole
 from stokesbtd.runtime.threads import serial_blas, use_threads
+
+_INTERPOLATION = 8  # pixels that resampling may look beyond a sample
 
 
 @dataclass(frozen=True)
@@ -39,7 +44,7 @@ class Job:
     store: Path
     zarr_version: str
     threads: int
-    refuses_order: bool = True
+    alignments: Mapping[Plane, Corrections] = field(default_factory=dict)  # the tiles of a plane share one
     images: tuple[str, ...] = ()  # of the pipeline, which are in files
     posted: Path | None = None  # on a worker, the file that the job came from
 
@@ -64,7 +69,7 @@ class Job:
         for name, image in images.items():
             with write_whole(self.store / JOURNAL / f"{name}.npy") as file:
                 np.save(file, image)
-        return replace(self, pipeline=pipeline, images=tuple(images))
+        return replace(self, pipeline=pipeline, images=(*self.images, *images))
 
     def with_choices(self, choices: Choices) -> Self:
         pipeline = self.pipeline.with_settings(**choices.as_settings())
@@ -73,12 +78,27 @@ class Job:
 
     def load(self, tile: Tile) -> tuple[np.ndarray, Pipeline]:
         """The raw frames and the pipeline of a tile with its margin."""
+        return self.load_window(tile.plane, tile.rows.window, tile.columns.window)
+
+    def load_window(self, plane: Plane, rows: slice, columns: slice) -> tuple[np.ndarray, Pipeline]:
+        """The frames of a plane that moved are read wider, and the pipeline cuts them down once they are aligned."""
         images = {name: np.load(self.store / JOURNAL / f"{name}.npy", "r") for name in self.images}
         blank = images.pop("blank", None)
         pipeline = self.pipeline.with_settings(**images)
-        pipeline.blank = pipeline.blank and replace(pipeline.blank, stokes=blank)
-        window = tile.rows.window, tile.columns.window
-        return self.dataset.read(tile.plane, *window), pipeline.crop(*window)
+        pipeline.blank, wide = None, (rows, columns)
+        if alignment := self.alignments.get(plane):
+            motion, gains = alignment.motion, alignment.gains
+            if motion is not None:
+                reach = math.ceil(motion.largest) + _INTERPOLATION
+                tall, broad = (_widened(part, reach, side) for part, side in zip(wide, motion.shape, strict=True))
+                pipeline.kept = overlap(tall, rows)[0], overlap(broad, columns)[0]
+                motion = motion.window(tall.start, broad.start, (tall.stop - tall.start, broad.stop - broad.start))
+                wide = tall, broad
+            pipeline = pipeline.with_settings(register=motion, flicker=gains)
+        pipeline = pipeline.crop(*wide)
+        if self.pipeline.blank is not None:
+            pipeline.blank = replace(self.pipeline.blank, stokes=np.array(np.asarray(blank)[:, rows, columns]))
+        return self.dataset.read(plane, *wide), pipeline
 
     def check_wanted(self) -> None:
         """A task can outlive its driver. It must not write into the run that comes after."""
@@ -92,6 +112,10 @@ class Job:
         with write_whole(path) as file:
             file.write(data)
         return PostedJob(path, digest, __version__)
+
+
+def _widened(part: slice, reach: int, length: int) -> slice:
+    return slice(max(part.start - reach, 0), min(part.stop + reach, length))
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,13 @@ from stokesbtd.btd.decompose import make_request
 from stokesbtd.core.origin import Origin
 from stokesbtd.core.settings import one_of
 from stokesbtd.io.dataset import Dataset
+from stokesbtd.pipeline.blank import Blank, check_blank_size
 from stokesbtd.pipeline.choices import Choices
 from stokesbtd.pipeline.pipeline import Pipeline, Show
 from stokesbtd.pipeline.record import Record
 from stokesbtd.pipeline.tiled import store
-from stokesbtd.pipeline.tiled.choosing import choose
+from stokesbtd.pipeline.tiled.aligning import align, align_blank, with_alignments
+from stokesbtd.pipeline.tiled.choosing import choose, examine
 from stokesbtd.pipeline.tiled.destination import Destination
 from stokesbtd.pipeline.tiled.engine import Engine
 from stokesbtd.pipeline.tiled.identity import digest, identify, never_acquired
@@ -26,7 +28,8 @@ from stokesbtd.pipeline.tiled.tasks import blend_tile, process_tile
 from stokesbtd.pipeline.tiled.tiles import Tile, Tiling
 from stokesbtd.pipeline.tiled.workers import open_workers, share_cores
 from stokesbtd.prepare.arrays import as_image
-from stokesbtd.prepare.door import check_layout, stated_gamma
+from stokesbtd.prepare.corrections import may_align
+from stokesbtd.prepare.door import check_layout
 from stokesbtd.prepare.unacquired import EMPTY_PLANE
 from stokesbtd.runtime.errors import InputError
 
@@ -82,13 +85,10 @@ class SeriesRun:
                 engine, job = Engine(pool, self.show), self._job(destination.draft, n_threads)
                 from stokesbtd.pipeline.tiled.finishing import finish  # Zarr loads while the workers start
 
-                if resume and journal.plan:
-                    choices = Choices.from_json(journal.plan["choices"])
-                else:
-                    choices = choose(engine, job, self.request)
+                stored = journal.plan if resume else None
+                job, choices, planes = self._settle(engine, job, stored)
                 # Only now that the settings have proved usable is an earlier draft cleared.
-                destination.start(journal, identity | {"choices": choices.as_json()}, resume)
-                job = job.with_choices(choices)
+                destination.start(journal, identity | {"choices": choices.as_json(), "planes": planes}, resume)
                 store.create_arrays(job)
                 self._process_tiles(engine, job, journal, never_acquired(self.tiles, identity))
             self.show("Writing the tables and the report")
@@ -100,14 +100,29 @@ class SeriesRun:
         return destination.final, record
 
     def _job(self, draft: Path, n_threads: int) -> Job:
-        pipeline = self.pipeline.with_settings(gamma=stated_gamma(self.settings, self.origin), check_order=False)
-        self.pipeline.measure_blank(stated_gamma(self.settings, self.origin))
-        pipeline.blank = self.pipeline.blank
-        if pipeline.blank is not None:
-            for position in self.dataset.positions:
-                pipeline.blank.check_size(position.size)
+        """Without the blank, which waits for the gamma and the motion."""
+        pipeline = self.pipeline.with_settings(check_order=False, blank=None)
+        if self.settings["gamma"] in ("auto", None) and self.origin.gamma:
+            pipeline = pipeline.with_settings(gamma=self.origin.gamma)
+        if self.settings["blank"] is not None and isinstance(self.settings["flicker"], str):
+            pipeline = pipeline.with_settings(flicker=False)  # as for one plane
         job = Job(self.dataset, pipeline, self.instrument, self.tiling, draft, self.zarr_version, n_threads)
-        return replace(job, refuses_order=self.settings["check_order"]).with_images_in_files()
+        return job.with_images_in_files()
+
+    def _settle(self, engine: Engine, job: Job, stored: dict[str, Any] | None) -> tuple[Job, Choices, list[Any]]:
+        """The job with all choices made or read back, those choices, and the corrections of each plane."""
+        choices = Choices.from_json(stored["choices"]) if stored else examine(engine, job, self.settings["check_order"])
+        planes = align(engine, job.with_choices(choices), stored["planes"] if stored else [])
+        if blank := self.pipeline.blank_frames(choices.gamma):
+            readable = [plane for plane, done in zip(self.dataset.planes(), planes, strict=True) if done is not None]
+            if not stored and readable and may_align(self.instrument, job.pipeline.settings):
+                choices = replace(choices, blank_motion=align_blank(job.with_choices(choices), blank, readable[0]))
+            job.pipeline.blank = Blank.of(blank, choices.blank_motion, self.settings["method"])
+            job = job.with_images_in_files()
+        job = with_alignments(job, planes)
+        if not stored:
+            choices = choose(engine, job, choices, self.request)
+        return job.with_choices(choices), choices, planes
 
     def _process_tiles(self, engine: Engine, job: Job, journal: Journal, absent: set[int]) -> None:
         """Do whatever the journal does not record as done."""
@@ -147,7 +162,9 @@ def _images_of_region(dataset: Dataset, pipeline: Pipeline) -> dict[str, np.ndar
     for name, image in pipeline.images().items():
         if np.shape(image)[-2:] == first.container.size != first.size:
             image = images[name] = np.asanyarray(image)[region]
-        if name != "blank":
-            for size in {position.size for position in dataset.positions}:
+        for size in {position.size for position in dataset.positions}:
+            if name == "blank":
+                check_blank_size(np.shape(image), size)
+            else:
                 images[name] = as_image(image, name, (dataset.n_frames, *size))
     return images

@@ -1,10 +1,11 @@
 """What a worker does with one tile. Every task gives the same bytes each time, so it is safe to repeat."""
 
 import io
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
+from stokesbtd.btd.decompose import fit_model
 from stokesbtd.btd.factors import blocks_of
 from stokesbtd.btd.survey import Survey, survey
 from stokesbtd.core.matrix import mix
@@ -19,7 +20,7 @@ from stokesbtd.pipeline.tiled.journal import JOURNAL, Checksums
 from stokesbtd.pipeline.tiled.tiles import Tile
 from stokesbtd.pipeline.tiled.writer import TileWriter
 from stokesbtd.prepare.door import dark_level
-from stokesbtd.prepare.noise_estimate import noise_of
+from stokesbtd.prepare.noise.estimate import noise_of
 from stokesbtd.prepare.saturation import find_saturation
 from stokesbtd.recovery.recover import Recovery
 
@@ -39,6 +40,8 @@ def valid_samples(raw: np.ndarray, pipeline: Pipeline) -> np.ndarray:
     """The frames, with 0 for masked and NaN samples."""
     if (mask := pipeline.images().get("mask")) is not None:
         raw = np.where(mask > 0, raw, 0)
+    if pipeline.kept is not None:
+        raw = raw[:, *pipeline.kept]
     return np.where(np.isfinite(raw), raw, 0) if raw.dtype.kind == "f" else raw
 
 
@@ -49,6 +52,13 @@ def has_signal(samples: np.ndarray, job: Job, pipeline: Pipeline, level: float |
     if (low == 0 and high == 0) or (dark.any() and high <= dark.min()):
         return False
     return level is None or high < level or bool(np.any((samples < level) & (samples != 0)))
+
+
+def examine_tile(job: Job, tile: Tile) -> tuple[Choices, bool]:
+    """What one tile decides on its own, and whether its frames had to be aligned or evened out."""
+    raw, pipeline = job.load(tile)
+    measurement, choices = pipeline.examine(raw, job.origin)
+    return choices, measurement.unmoved is not None
 
 
 def survey_tile(job: Job, tile: Tile) -> TileSurvey:
@@ -63,17 +73,23 @@ def survey_tile(job: Job, tile: Tile) -> TileSurvey:
     return TileSurvey(float(samples.max()), level is not None, found)
 
 
-def fit_states(job: Job, tile: Tile) -> Choices | None:
-    """What a fit to one tile decides. The search for a mixture needs only its centre."""
-    raw, pipeline = job.load(tile)
-    settings = pipeline.settings
+def fit_states(job: Job, tile: Tile) -> tuple[np.ndarray, str | None]:
+    """The states and the kind of scene from a fit to one tile. The search for a mixture needs only its centre."""
+    settings = job.pipeline.settings
     side = max(_MIXTURE_SIDE, int(np.max(settings["rank"] or 0)))
-    rows, columns = (slice(max(size - side, 0) // 4 * 2, (size + side) // 2) for size in raw.shape[1:])
-    centre = valid_samples(raw, pipeline)[:, rows, columns]
-    if settings["objective"] != "paper" and has_signal(centre, job, pipeline, _level(pipeline)):
-        raw, pipeline = raw[:, rows, columns], pipeline.crop(rows, columns)
-    choices = pipeline.fit(raw).choices
-    return choices and replace(choices, start=None)
+
+    def centre(part: slice) -> slice:
+        size = part.stop - part.start
+        return slice(part.start + max(size - side, 0) // 4 * 2, part.start + min((size + side) // 2, size))
+
+    raw, pipeline = job.load_window(tile.plane, centre(tile.rows.window), centre(tile.columns.window))
+    if settings["objective"] == "paper" or not has_signal(
+        valid_samples(raw, pipeline), job, pipeline, _level(pipeline)
+    ):
+        raw, pipeline = job.load(tile)
+    frames = pipeline.for_model(Recovery(pipeline.measure(raw, job.origin)).frames())
+    fit = fit_model(frames, pipeline.settings)
+    return fit.states, fit.scene
 
 
 def process_tile(job: Job, tile: Tile) -> tuple[TileFacts, Checksums]:
@@ -98,7 +114,8 @@ def process_tile(job: Job, tile: Tile) -> tuple[TileFacts, Checksums]:
             factors = io.BytesIO()
             np.savez(factors, a=fit.factors.a, b=fit.factors.b, ranks=fit.ranks)
             write.file(_factors_name(tile), factors.getvalue())
-    return tile_facts(analysis.stokes, analysis.saturated, fit, core), write.checksums
+    facts = tile_facts(analysis.stokes, analysis.saturated, fit, core)
+    return facts | {"border": analysis.corrections.border}, write.checksums
 
 
 def blend_tile(job: Job, tile: Tile) -> Checksums:

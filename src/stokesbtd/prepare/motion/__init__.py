@@ -1,0 +1,1 @@
+"""Frames that moved: finding the motion, and undoing it."""

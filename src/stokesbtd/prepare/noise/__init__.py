@@ -1,0 +1,1 @@
+"""The noise, estimated from the frames themselves."""
