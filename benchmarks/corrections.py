@@ -100,5 +100,5 @@ if __name__ == "__main__":
     header = "Ideal scenes", "Count", "Motion", "Gamma", "Flicker", "Zero borders", "Correlated noise"
     print_table(header, (false_corrections(kind, 1 if args.quick else 32, args.seed) for kind in KINDS))
     shapes = [(100, 100)] if args.quick else [(250, 250), (2048, 2448)]
-    rows = (cost(name, shape, 2 if args.quick else 4) for shape in shapes for name in ("4 angles", "6 states"))
+    rows = (cost(name, shape, 2 if args.quick else 8) for shape in shapes for name in ("4 angles", "6 states"))
     print_table(("Frames", "`recover` without corrections, s", "Checks of ideal frames", "Correcting shifts"), rows)

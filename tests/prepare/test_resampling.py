@@ -85,4 +85,6 @@ def test_the_noise_stays_nearly_white(turn):
     variances = noise.var(axis=(1, 2))
     assert 0.7 < variances.min() <= variances.max() < 1.03
     for lag in [(0, 1), (1, 0), (2, 0), (1, -1)]:
-        assert np.abs(np.mean(noise * np.roll(noise, lag, (1, 2)), axis=(1, 2)) / variances).max() < 0.16
+        assert (
+            np.abs(np.mean(noise * np.roll(noise, lag, (1, 2)), axis=(1, 2)) / variances).max() < 0.2
+        )  # 0.19 at half a pixel

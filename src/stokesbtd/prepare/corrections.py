@@ -51,8 +51,8 @@ def registered(measurement: Measurement, motion: Motion | None) -> Measurement:
         return measurement
     sensor = replace(measurement, noise=noise_of(measurement))
     frames, valid, saturated = resample(sensor.frames, sensor.valid, sensor.saturated, motion)
-    moved = replace(sensor, valid=valid, saturated=saturated, unmoved=sensor)
-    return moved.with_frames(frames).after(motion=motion)
+    moved = replace(sensor, valid=None, saturated=None).with_frames(frames)  # what is missing is 0 already
+    return replace(moved, valid=valid, saturated=saturated, unmoved=sensor).after(motion=motion)
 
 
 def _found_gamma(raw: Measurement, dark: np.ndarray) -> Gamma:

@@ -27,7 +27,8 @@ def fill_gaps(stokes: np.ndarray, measurement: Measurement, *, in_cone: bool = F
     known = ~gaps | refit(stokes, measurement, gaps, guess=None, in_cone=in_cone)
     if known.all():
         return
-    _spread(stokes, known if known.any() else np.asarray(measurement.valid.any(axis=0)))
+    sources = known if known.any() else np.asarray(measurement.valid.any(axis=0))
+    parallel_map(lambda plane: _spread(plane, sources), list(stokes))
     for _ in range(_ROUNDS):
         refit(stokes, measurement, ~known, guess=stokes.copy(), in_cone=in_cone)
 
@@ -93,11 +94,11 @@ def refit(
 
 
 def _spread(image: np.ndarray, known: np.ndarray) -> None:
-    """Interpolate, in place, the unknown pixels of a (K, H, W) image, from ever coarser means of the known ones."""
+    """Interpolate, in place, the unknown pixels of an image, from ever coarser means of the known ones."""
     if known.all() or not known.any():
         return
     shape = (known.shape[0] + 1) // 2, (known.shape[1] + 1) // 2
-    coarse, coarse_known = np.zeros((len(image), *shape), image.dtype), np.zeros(shape, bool)
+    coarse, coarse_known = np.empty(shape, image.dtype), np.empty(shape, bool)
     _pool_known(image, known, coarse, coarse_known)
     _spread(coarse, coarse_known)
     _interpolate_unknown(coarse, known, image)
@@ -108,28 +109,26 @@ def _pool_known(image: np.ndarray, known: np.ndarray, coarse: np.ndarray, coarse
     height, width = known.shape
     for i in range(coarse_known.shape[0]):
         for j in range(coarse_known.shape[1]):
-            count = 0
-            for row in range(2 * i, min(2 * i + 2, height)):
-                for column in range(2 * j, min(2 * j + 2, width)):
-                    if known[row, column]:
+            count, total = 0, 0.0
+            for down in range(2):
+                for across in range(2):
+                    row, column = 2 * i + down, 2 * j + across
+                    if row < height and column < width and known[row, column]:
                         count += 1
-                        for k in range(len(image)):
-                            coarse[k, i, j] += image[k, row, column]
+                        total += image[row, column]
             coarse_known[i, j] = count > 0
-            for k in range(len(image)):
-                coarse[k, i, j] /= max(count, 1)
+            coarse[i, j] = total / max(count, 1)
 
 
 @kernel
 def _interpolate_unknown(coarse: np.ndarray, known: np.ndarray, image: np.ndarray) -> None:
     for row in range(known.shape[0]):
-        i, far_i = row // 2, min(max(row // 2 + 2 * (row % 2) - 1, 0), coarse.shape[1] - 1)
+        i, far_i = row // 2, min(max(row // 2 + 2 * (row % 2) - 1, 0), coarse.shape[0] - 1)
         for column in range(known.shape[1]):
             if not known[row, column]:
-                j, far_j = column // 2, min(max(column // 2 + 2 * (column % 2) - 1, 0), coarse.shape[2] - 1)
-                for k in range(len(image)):
-                    sides = coarse[k, far_i, j] + coarse[k, i, far_j]
-                    image[k, row, column] = (9 * coarse[k, i, j] + 3 * sides + coarse[k, far_i, far_j]) / 16
+                j, far_j = column // 2, min(max(column // 2 + 2 * (column % 2) - 1, 0), coarse.shape[1] - 1)
+                sides = coarse[far_i, j] + coarse[i, far_j]
+                image[row, column] = (9 * coarse[i, j] + 3 * sides + coarse[far_i, far_j]) / 16
 
 
 @kernel

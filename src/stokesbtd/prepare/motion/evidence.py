@@ -15,23 +15,23 @@ _NEGLIGIBLE = 0.05  # pixels
 _LEAST_SCATTER = 0.05  # of votes, so that rounding alone never agrees on anything
 
 
-def strained(blocks: Blocks, matrix: np.ndarray | None) -> bool:
-    """Whether the blocks, as they lie, pull one way. This is far cheaper than a fit."""
+def strained(blocks: Blocks, warp: np.ndarray, matrix: np.ndarray | None) -> bool:
+    """Whether the blocks still pull one way under this warp. This is far cheaper than a fit."""
     if not len(blocks):
         return False
-    count = len(blocks.level.frames)
-    samples = blocks.sample(np.zeros((count, 2, 3)))
+    samples = blocks.sample(warp)
     covariances = alignment.covariances(samples[:, 0])
     if (spare := _spare_directions(matrix)) is None:
         precisions = np.linalg.inv(covariances)
     else:
         precisions = spare @ spare.T / _energy(covariances, spare)[:, None, None]
-    for terms in (1, 3):
-        pulls = alignment.pulls(blocks, samples, precisions, terms).reshape(len(blocks), -1)
+    every = alignment.pulls(blocks, samples, precisions, 3)
+    for terms in [[1, 2]] if warp.any() else [[0], [0, 1, 2]]:  # a fitted shift has no pull left
+        pulls = every[..., terms].reshape(len(blocks), -1)
         lengths = np.linalg.norm(pulls, axis=1, keepdims=True)
         pulls /= lengths + lengths.mean() + 1e-30
         votes = pulls @ (pulls.sum(axis=0) / (np.sum(pulls**2, axis=0) + 1e-30))
-        freedom = 2 * terms * (count - 1)
+        freedom = 2 * len(terms) * (len(warp) - 1)
         # Fisher's normal form of chi-square.
         if 2**0.5 * _agreement(votes) - (2 * freedom - 1) ** 0.5 > _LIKELY:
             return True

@@ -106,21 +106,23 @@ def _register(
     guess, interest = search(overview)
     still = np.zeros_like(guess)
 
-    def strained(level: Level) -> bool:
-        most = min(48 + frames[0].size // 4000, _BLOCKS)  # keeps the check a small share of the work
-        return evidence.strained(Blocks(level, [still], interest, most), matrix)
+    def strained(looks: list[Level], warp: np.ndarray, most: int) -> bool:
+        return any(evidence.strained(Blocks(level, [warp], interest, most), warp, matrix) for level in looks)
 
     looks = [overview] if overview is levels[0] else [overview, levels[0]]
-    if model == "auto" and not guess.any() and not any(strained(level) for level in looks):
+    few = min(48 + frames[0].size // 4000, _BLOCKS)  # keeps the check a small share of the work
+    if model == "auto" and not guess.any() and not strained(looks, still, few):
         return None
     shift = _descend(levels, [guess, still], interest, 1)
     if shift is None or model == "shift":
         return None if shift is None else shift[0]
-    affine = _descend(levels, [shift[0], still], interest, 3) or shift
-    if model == "affine":
-        return affine[0]
-    common = Blocks(affine[1], [shift[0], affine[0]], interest, _BLOCKS)
-    warp, level = affine if evidence.turned(common, shift[0], affine[0], matrix) else shift
+    warp, level = shift
+    if model == "affine" or strained([*looks[:-1], level], warp, _BLOCKS):
+        affine = _descend(levels, [warp, still], interest, 3) or shift
+        if model == "affine":
+            return affine[0]
+        if evidence.turned(Blocks(affine[1], [warp, affine[0]], interest, _BLOCKS), warp, affine[0], matrix):
+            warp, level = affine
     common = Blocks(level, [still, warp, -warp], interest, _BLOCKS)
     return warp if evidence.moved(common, warp, matrix) else None
 
@@ -134,7 +136,7 @@ def _descend(
     for level in reversed(levels):
         warp, *rivals = found + starts
         for rival in rivals:
-            warp = evidence.better(Blocks(level, [warp, rival], interest, _BLOCKS), warp, rival)
+            warp = evidence.better(Blocks(level, [warp, rival], interest, _BLOCKS // 3), warp, rival)
         blocks = Blocks(level, [warp], interest, _BLOCKS)
         if len(blocks) >= _FEWEST_BLOCKS * terms:
             found = [alignment.refine(blocks, warp, terms)]

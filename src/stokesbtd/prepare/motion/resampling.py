@@ -138,7 +138,20 @@ def _interpolate(image: np.ndarray, affine: np.ndarray, table: np.ndarray, out: 
                 line[taps + column] = total
         for k in range(taps):
             line[k], line[taps + width + k] = line[taps], line[taps + width - 1]
-        for column in range(width):
+        begin = end = 0
+        if affine[1, 1] == 1:  # likewise, for the columns whose taps lie within the line
+            whole, phase = _split(left)
+            start = whole + first + taps
+            begin = min(max(-start, 0), width)
+            end = max(min(width + taps - start, width), begin)
+            part = out[row, begin:end]
+            part[:] = 0
+            for k in range(taps):
+                weight, source = table[phase, k], line[start + begin + k :]
+                for column in range(end - begin):
+                    part[column] += weight * source[column]
+        for rest in range(width - (end - begin)):
+            column = rest if rest < begin else rest + end - begin
             whole, phase = _split(left + affine[1, 1] * column)
             start = min(max(whole + first + taps, 0), width + taps)
             total = 0.0
