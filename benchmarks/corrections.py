@@ -89,7 +89,8 @@ def cost(name, shape, repeats):
         lambda: sb.recover(still, instrument),
         lambda: sb.recover(moved, instrument),
     )
-    plain, *others = np.min([[timed(call)[0] for call in calls] for _ in range(repeats)], axis=0)
+    # Each runs several times in a row: a virtual machine's first touch of memory can take longer than a correction.
+    plain, *others = np.min([[timed(call, 3)[0] for call in calls] for _ in range(repeats)], axis=0)
     return f"{name}, {shape[0]} x {shape[1]}", plain, *(f"{seconds / plain - 1:+.1%}" for seconds in others)
 
 
@@ -100,5 +101,5 @@ if __name__ == "__main__":
     header = "Ideal scenes", "Count", "Motion", "Gamma", "Flicker", "Zero borders", "Correlated noise"
     print_table(header, (false_corrections(kind, 1 if args.quick else 32, args.seed) for kind in KINDS))
     shapes = [(100, 100)] if args.quick else [(250, 250), (2048, 2448)]
-    rows = (cost(name, shape, 2 if args.quick else 8) for shape in shapes for name in ("4 angles", "6 states"))
+    rows = (cost(name, shape, 1 if args.quick else 3) for shape in shapes for name in ("4 angles", "6 states"))
     print_table(("Frames", "`recover` without corrections, s", "Checks of ideal frames", "Correcting shifts"), rows)
