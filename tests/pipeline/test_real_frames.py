@@ -181,3 +181,17 @@ def test_the_command_line_prints_sets_and_turns_off_corrections(tmp_path, monkey
     [given] = corrections("--register", ",".join(map(str, SHIFTS.ravel())), "--flicker", *map(str, GAINS))
     assert_allclose(given["motion"]["shifts"], SHIFTS)
     assert_allclose(given["gains"], GAINS)
+
+
+@pytest.mark.parametrize(
+    ("name", "instrument", "gamma", "has_moved"),
+    [
+        ("osteon", sb.instruments.linear(range(0, 180, 30)), 1, True),
+        ("polarizers", sb.instruments.mosaic(), 2.2, False),
+        ("fruits", sb.instruments.mosaic(), 1, False),
+    ],
+)
+def test_real_measurements_get_the_corrections_that_they_need(real_data, name, instrument, gamma, has_moved):
+    frames = sb.read(real_data / name)
+    done = sb.analyze(frames, instrument, method="pinv", gamma="auto", register="auto", segment=False).corrections
+    assert (done.gamma, done.motion is not None, done.border) == (gamma, has_moved, 0)
