@@ -126,6 +126,12 @@ def test_zero_borders_are_missing_samples(turned):
     assert sb.metrics.relative_error(sb.recover(frames, SIX, zeros="dark"), TRUTH) > 0.1
 
 
+def test_the_corner_where_two_zero_borders_meet_is_missing_too():
+    frames = IDEAL.copy()
+    frames[1, :9] = frames[1, :, :12] = 0
+    assert sb.metrics.relative_error(sb.recover(frames, SIX)[:, :9, :12], TRUTH[:, :9, :12]) < 0.03
+
+
 def test_a_dark_level_that_was_left_in_is_bounded_and_not_removed():
     light = TRUTH * np.linspace(0.02, 1, TRUTH.shape[2]) / 4
     analysis = sb.analyze(shoot(light) + 200, SIX, segment=False)

@@ -29,8 +29,9 @@ def _border(turned: np.ndarray, index: int, measurement: Measurement, turns: int
     """The missing samples in the top rows of one frame, or None if its zeros there are real."""
     top = turned[:, : int(_MOST_DEPTH * turned.shape[1]) + 1]
     runs = np.logical_and.accumulate(top[index] == 0, axis=0)
-    runs &= ~runs[-1]  # what goes deeper belongs to another side, or is no border
-    runs &= top.any(axis=0)  # where all frames are 0 there is no light to speak of
+    deeper = runs[-1].copy()  # belongs to another side, or is no border
+    is_lit = top.any(axis=0)  # where all frames are 0 there is no light to speak of
+    runs &= is_lit & ~deeper
     witnesses = runs
     if measurement.valid is not None:
         witnesses = runs & np.rot90(measurement.valid, turns, axes=(1, 2))[:, : len(runs)].all(axis=0)
@@ -42,5 +43,6 @@ def _border(turned: np.ndarray, index: int, measurement: Measurement, turns: int
     inner = top[index, :, top.shape[2] // 4 : -top.shape[2] // 4]
     if not contradicted(groups, measurement.matrix, index, fades_into_zero(inner, is_straight=False)).any():
         return None
+    runs |= runs.any(axis=1, keepdims=True) & deeper & is_lit  # the corners, where two borders meet
     runs[1:] |= runs[:-1].copy()  # the first sample beyond was interpolated with a zero
     return runs[: np.flatnonzero(runs.any(axis=1))[-1] + 1]
