@@ -164,10 +164,16 @@ def _second_moments(patches: np.ndarray, moments: np.ndarray) -> None:
 
 
 @kernel
+def least_variance(gain: float) -> float:
+    """That of a twentieth of a photon, or of the rounding of float32."""
+    return 0.05 * gain**2 + 1e-14
+
+
+@kernel
 def _noise_root(basis: np.ndarray, means: np.ndarray, gain: float, floor: float, root: np.ndarray) -> None:
     """The lower Cholesky factor of the channels' noise covariance, at the brightness of a group."""
     size = basis.shape[1]
-    least = 0.05 * gain**2 + 1e-14  # a twentieth of a photon, or the rounding of float32
+    least = least_variance(gain)
     for i in range(4):
         for j in range(4):
             root[i, j] = 1.0 if i == j >= size else 0.0

@@ -16,6 +16,7 @@ from stokesbtd.recovery.gaps import incomplete, refit
 from stokesbtd.recovery.groups import filter_groups
 from stokesbtd.recovery.lanes import SIDE
 from stokesbtd.recovery.matching import MEMBERS, OUTSIDE, find_groups
+from stokesbtd.recovery.points import restore_points
 from stokesbtd.runtime.threads import parallel_map, row_bands, thread_count
 
 _HALVINGS = 3
@@ -61,7 +62,9 @@ def denoise(stokes: np.ndarray, measurement: Measurement, noise: Noise) -> np.nd
         mend = partial(_mend, channels, measurement.through(basis * unit), noise)
         mend(channels.copy())
     scaled = noise.scaled(1 / unit)
-    cleaned = _denoise_scale(channels, np.ascontiguousarray(basis), scaled, _HALVINGS, mend)
+    basis = np.ascontiguousarray(basis)
+    cleaned = _denoise_scale(channels, basis, scaled, _HALVINGS, mend)
+    restore_points(channels, cleaned, basis, scaled, None if mend is None else incomplete(measurement))
     return _mix_in_place(np.linalg.inv(to_channels), cleaned, out=stokes)
 
 
