@@ -11,6 +11,7 @@ from stokesbtd.core.instrument import MOSAIC_ANGLES, Instrument
 from stokesbtd.core.motion import Motion
 from stokesbtd.core.noise import Noise
 from stokesbtd.core.settings import Gamma
+from stokesbtd.runtime.threads import parallel_map, row_bands
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +94,7 @@ class Measurement:
         present = self.present
         if present is not None and not present.all():
             frames = np.where(present, frames, 0)
-        return replace(self, frames=frames, peak=max(-float(frames.min()), float(frames.max())))
+        return replace(self, frames=frames, peak=_peak(frames))
 
     def only(self, kept: np.ndarray) -> Self:
         """With the samples missing where `kept`, one image or one a frame, is false."""
@@ -102,6 +103,12 @@ class Measurement:
         valid = np.broadcast_to(kept, self.frames.shape) if self.valid is None else self.valid & kept
         saturated = None if self.saturated is None else self.saturated & kept
         return replace(self, valid=valid, saturated=saturated).with_frames(self.frames)
+
+
+def _peak(frames: np.ndarray) -> float:
+    """The largest magnitude, or NaN if there is one. A band is read twice while it is in the cache."""
+    bands = [frames[:, rows] for rows in row_bands(frames.shape[1], len(frames) * frames.shape[2], 2**20)]
+    return float(np.max(parallel_map(lambda band: (-float(band.min()), float(band.max())), bands)))
 
 
 def split_cells(raw: np.ndarray) -> np.ndarray:

@@ -59,7 +59,7 @@ def complete_patches(measurement: Measurement, spacing: int = 1) -> np.ndarray |
 
 
 def _sample(measurement: Measurement, chosen: np.ndarray, window: Window, spacing: int) -> np.ndarray:
-    count = int(np.clip(measurement.frames[0].size // 32, *_PATCHES))
+    count = int(np.clip(measurement.frames[0].size // 96, *_PATCHES))
     rows, columns = (spacing * (size - 1) + 1 for size in window)
     patches = sample_patches(measurement, chosen, (rows, columns), count)
     return patches[:, :, ::spacing, ::spacing].reshape(*patches.shape[:2], math.prod(window))

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from stokesbtd.core.measurement import Measurement
+from stokesbtd.runtime.threads import parallel_map
 
 MAX_FRAMES = 8  # more would add time, not accuracy
 _LEVELS = 8
@@ -66,7 +67,7 @@ def sample_patches(
         rows, columns = rows[drawn], columns[drawn]
     order = np.argsort(rows // step % 2 == 0, kind="stable")
     views = sliding_window_view(frames, window, axis=(1, 2))
-    patches = views[chosen[:, None], rows[order], columns[order]].astype(np.float64)
+    patches = _gather(views, chosen, rows[order], columns[order])
     lit = patches.any(axis=0).any(axis=(1, 2))
     return patches if lit.all() else patches[:, lit]
 
@@ -106,5 +107,10 @@ def _light_beside(
     for down, across in ((-1, -1), window):
         row = (rows + down).clip(0, frames.shape[1] - 1)
         column = (columns + across).clip(0, frames.shape[2] - 1)
-        lights.append(frames[chosen[:, None], row, column].sum(axis=0, dtype=np.float64))
+        lights.append(_gather(frames, chosen, row, column).sum(axis=0))
     return np.minimum(*lights)
+
+
+def _gather(frames: np.ndarray, chosen: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Scattered reads wait for memory, so the frames are read side by side."""
+    return np.array(parallel_map(lambda m: frames[m][rows, columns], chosen.tolist()), np.float64)

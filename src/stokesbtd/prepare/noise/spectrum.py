@@ -36,7 +36,7 @@ def estimate_correlation(measurement: Measurement, line: Line) -> tuple[Lags, fl
     if not any(line):
         return None
     chosen = best_frames(measurement, min(len(measurement.frames), MAX_FRAMES))
-    count = int(np.clip(measurement.frames[0].size // 512, *_BLOCKS))
+    count = int(np.clip(measurement.frames[0].size // 1024, *_BLOCKS))
     blocks = sample_patches(measurement, chosen, (_SIDE, _SIDE), count, step=_SIDE // 2)
     if blocks.shape[1] < _FEWEST_BLOCKS:
         return None
