@@ -68,7 +68,7 @@ def sample_patches(
     order = np.argsort(rows // step % 2 == 0, kind="stable")
     views = sliding_window_view(frames, window, axis=(1, 2))
     patches = _gather(views, chosen, rows[order], columns[order])
-    lit = patches.any(axis=0).any(axis=(1, 2))
+    lit = np.any(patches, axis=(0, 2, 3))
     return patches if lit.all() else patches[:, lit]
 
 
