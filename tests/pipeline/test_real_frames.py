@@ -158,6 +158,14 @@ def test_each_plane_has_its_own_motion_and_its_tiles_share_it(tmp_path):
         assert sb.metrics.relative_error(tiled[:, 30:-30, 30:-30], whole[:, 30:-30, 30:-30]) < 0.002
 
 
+def test_a_series_whose_first_plane_is_still_reports_the_misfit_that_remains(tmp_path):
+    frames = np.array([shoot(TRUTH, scale * SHIFTS, seed=time) for time, scale in enumerate((0, 1, -1))])
+    np.save(tmp_path / "a.npy", frames)
+    result = sb.run_series(tmp_path / "a.npy", SIX, tmp_path / "a.zarr", axes="TCYX", workers=1, report=False)
+    notes = " ".join(series.record(result.path)["notes"])
+    assert "frames shifted by" in notes and "inexact" not in notes
+
+
 def test_a_series_moves_its_blank_and_leaves_out_zero_borders(tmp_path):
     dust = dusty_blank()
     frames = shoot(TRUTH * dust, SHIFTS)

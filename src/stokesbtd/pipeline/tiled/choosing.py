@@ -10,7 +10,7 @@ from stokesbtd.btd.plan import Request
 from stokesbtd.btd.selection import choose_states
 from stokesbtd.btd.survey import Survey, merge_surveys
 from stokesbtd.pipeline.choices import Choices
-from stokesbtd.pipeline.tiled.collage import Patch, cut_patches, fit_patches
+from stokesbtd.pipeline.tiled.collage import Patch, cut_patches, fit_patches, misfit
 from stokesbtd.pipeline.tiled.engine import Engine
 from stokesbtd.pipeline.tiled.job import Job, Unreadable
 from stokesbtd.pipeline.tiled.tasks import examine_tile, fit_states, survey_tile
@@ -29,11 +29,12 @@ def examine(engine: Engine, job: Job, refuse_order: bool) -> Choices:
     if len(tiles) == 1:
         choices, _ = _result(engine, examine_tile, job, tiles[0])
     else:
-        patches, lit = _sample(engine, job, tiles)
+        patches, by_tile = _sample(engine, job, tiles)
         choices = fit_patches(patches, job)
         if may_align(job.instrument, job.pipeline.settings):
             # Patches cannot be aligned, and motion hides a gamma and mimics a wrong order. One whole tile can be.
-            of_tile, was_aligned = _result(engine, examine_tile, job, lit)
+            worst = max(by_tile, key=lambda tile: misfit(by_tile[tile], job.instrument.matrix))
+            of_tile, was_aligned = _result(engine, examine_tile, job, worst)
             if was_aligned and of_tile.gamma not in (1, choices.gamma):
                 choices = fit_patches(patches, replace(job, pipeline=job.pipeline.with_settings(gamma=of_tile.gamma)))
             choices = replace(choices, order=of_tile.order) if was_aligned else choices
@@ -80,23 +81,23 @@ def _result(engine: Engine, task: Any, job: Job, tile: Tile) -> Any:
     return result
 
 
-def _sample(engine: Engine, job: Job, tiles: list[Tile]) -> tuple[list[Patch], Tile]:
-    """Patches of tiles drawn at random, of more while those are empty or unreadable; and the tile that gave most."""
+def _sample(engine: Engine, job: Job, tiles: list[Tile]) -> tuple[list[Patch], dict[Tile, list[Patch]]]:
+    """Patches of tiles drawn at random, of more while those are empty or unreadable; and those of each tile."""
     rng = np.random.default_rng(0)
     shuffled, unreadable = rng.permutation(len(tiles)), []
     for start in range(0, len(tiles), _SAMPLED_TILES):
         drawn = (tiles[number] for number in shuffled[start : start + _SAMPLED_TILES])
         patches: list[Patch] = []
-        counts: dict[Tile, int] = {}
+        by_tile: dict[Tile, list[Patch]] = {}
         for tile, result in sorted(engine.map(cut_patches, job, drawn), key=lambda pair: pair[0]):
             if isinstance(result, Unreadable):
                 unreadable.append(result)
-            else:
+            elif result:
                 patches += result
-                counts[tile] = len(result)
+                by_tile[tile] = result
         if patches:
             kept = rng.permutation(len(patches))[:_SAMPLED_PATCHES]
-            return [patches[index] for index in kept], max(counts, key=counts.__getitem__)
+            return [patches[index] for index in kept], by_tile
     if unreadable:
         raise InputError(unreadable[0].cause)
     raise InputError(f"Every sample of {job.dataset.name} is 0, masked or below the dark level; check those settings.")

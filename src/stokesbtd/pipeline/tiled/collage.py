@@ -38,6 +38,12 @@ def cut_patches(job: Job, tile: Tile) -> list[Patch]:
     return patches
 
 
+def misfit(patches: list[Patch], matrix: np.ndarray) -> float:
+    """The energy of the complete pixels that the instrument leaves unexplained."""
+    samples = np.hstack([patch["raw"][:, patch["mask"].all(axis=0)] for patch in patches])
+    return float(np.sum((samples - matrix @ np.linalg.pinv(matrix) @ samples) ** 2))
+
+
 def fit_patches(patches: list[Patch], job: Job) -> Choices:
     def join(images: list[np.ndarray], mode: Literal["edge", "constant"]) -> np.ndarray:
         gap = [(0, 0)] * (images[0].ndim - 1) + [(0, _GAP)]
