@@ -94,7 +94,7 @@ class Measurement:
         present = self.present
         if present is not None and not present.all():
             frames = np.where(present, frames, 0)
-        return replace(self, frames=frames, peak=_peak(frames))
+        return replace(self, frames=frames, peak=peak_of(frames))
 
     def only(self, kept: np.ndarray) -> Self:
         """With the samples missing where `kept`, one image or one a frame, is false."""
@@ -105,7 +105,7 @@ class Measurement:
         return replace(self, valid=valid, saturated=saturated).with_frames(self.frames)
 
 
-def _peak(frames: np.ndarray) -> float:
+def peak_of(frames: np.ndarray) -> float:
     """The largest magnitude, or NaN if there is one. A band is read twice while it is in the cache."""
     bands = [frames[:, rows] for rows in row_bands(frames.shape[1], len(frames) * frames.shape[2], 2**20)]
     return float(np.max(parallel_map(lambda band: (-float(band.min()), float(band.max())), bands)))

@@ -59,7 +59,7 @@ class Choices:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
         restored: dict[str, Any] = {
-            "noise": Noise(**stored["noise"]),
+            "noise": Noise.from_dict(stored["noise"]),
             "dark_bound": stored["dark_bound"] and DarkBound(*stored["dark_bound"]),
             "blank_motion": stored["blank_motion"] and Motion.from_dict(stored["blank_motion"]),
             "order": stored["order"] and OrderCheck(**stored["order"]),

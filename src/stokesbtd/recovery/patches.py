@@ -57,20 +57,17 @@ def denoise(stokes: np.ndarray, measurement: Measurement, noise: Noise) -> np.nd
     basis, strengths, axes = np.linalg.svd(measurement.matrix, full_matrices=False)
     to_channels = strengths[:, None] * axes / unit
     channels = _mix_in_place(to_channels, stokes).astype(np.float32, copy=False)
-    mend = None
+    mend = gaps = None
     if measurement.valid is not None:
-        mend = partial(_mend, channels, measurement.through(basis * unit), noise)
+        # Fitted alone, incomplete pixels are noisier than the filter expects, so they are refitted toward a guess.
+        gaps = incomplete(measurement)
+        mend = partial(refit, channels, measurement.through(basis * unit), gaps, noise=noise)
         mend(channels.copy())
     scaled = noise.scaled(1 / unit)
     basis = np.ascontiguousarray(basis)
     cleaned = _denoise_scale(channels, basis, scaled, _HALVINGS, mend)
-    restore_points(channels, cleaned, basis, scaled, None if mend is None else incomplete(measurement))
+    restore_points(channels, cleaned, basis, scaled, gaps)
     return _mix_in_place(np.linalg.inv(to_channels), cleaned, out=stokes)
-
-
-def _mend(channels: np.ndarray, measurement: Measurement, noise: Noise, guess: np.ndarray) -> None:
-    """Refit incomplete pixels toward a guess: fitted alone, they are noisier than the filter expects."""
-    refit(channels, measurement, incomplete(measurement), guess, noise=noise)
 
 
 def _mix_in_place(matrix: np.ndarray, image: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
@@ -84,7 +81,11 @@ def _mix_in_place(matrix: np.ndarray, image: np.ndarray, out: np.ndarray | None 
 
 
 def _denoise_scale(
-    noisy: np.ndarray, basis: np.ndarray, noise: Noise, halvings: int, mend: Callable[[np.ndarray], None] | None = None
+    noisy: np.ndarray,
+    basis: np.ndarray,
+    noise: Noise,
+    halvings: int,
+    mend: Callable[[np.ndarray], object] | None = None,
 ) -> np.ndarray:
     coarse = None
     if halvings and min(noisy.shape[1:]) >= 2 * SIDE:

@@ -87,15 +87,14 @@ def _sample(engine: Engine, job: Job, tiles: list[Tile]) -> tuple[list[Patch], d
     shuffled, unreadable = rng.permutation(len(tiles)), []
     for start in range(0, len(tiles), _SAMPLED_TILES):
         drawn = (tiles[number] for number in shuffled[start : start + _SAMPLED_TILES])
-        patches: list[Patch] = []
         by_tile: dict[Tile, list[Patch]] = {}
         for tile, result in sorted(engine.map(cut_patches, job, drawn), key=lambda pair: pair[0]):
             if isinstance(result, Unreadable):
                 unreadable.append(result)
             elif result:
-                patches += result
                 by_tile[tile] = result
-        if patches:
+        if by_tile:
+            patches = [patch for of_tile in by_tile.values() for patch in of_tile]
             kept = rng.permutation(len(patches))[:_SAMPLED_PATCHES]
             return [patches[index] for index in kept], by_tile
     if unreadable:

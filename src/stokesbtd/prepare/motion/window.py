@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from stokesbtd.core.measurement import peak_of
+
 Window = tuple[slice, slice, slice]
 
 _LARGEST_SIDE, _MOST_SAMPLES = 2560, 2**26
@@ -46,5 +48,5 @@ def read_window(
         if saturated is not None and seen[:, ::3, ::3].all(axis=0).mean() < 1 / 3:
             seen = seen | np.asarray(saturated[window])
         samples, seen = (samples, None) if seen.all() else (np.where(seen, samples, 0), seen)
-    peak = max(-float(samples.min()), float(samples.max()))
+    peak = peak_of(samples)
     return (samples / np.float64(peak) if peak and not 1e-3 < peak < 1e9 else samples), seen
