@@ -71,7 +71,8 @@ def clocked(function):
 def import_with_clocks(name, load=main.import_module):
     pipeline = load("stokesbtd.pipeline.pipeline")
     load("stokesbtd").project_to_cone([1, 0, 0])  # Numba's own start is part of neither
-    pipeline.Recovery.stokes = clocked(pipeline.Recovery.stokes)
+    recovery = load("stokesbtd.recovery.recover").Recovery
+    recovery.estimate = clocked(recovery.estimate)
     pipeline.fit_model = clocked(pipeline.fit_model)
     pipeline.Pipeline.fit_apply = clocked(pipeline.Pipeline.fit_apply)
     return load(name)
@@ -278,7 +279,8 @@ def share_rows(options, folder):
             seconds, _, status, printed, errors = launch([*words, case.output()], ("-c", CLOCKED))
             assert status == 0, errors
             runs.append([seconds, *map(float, printed.splitlines()[-1].split())])
-        seconds, decompose, recover, computing = min(runs)
+        seconds, recover, with_recovery, computing = min(runs)
+        decompose = with_recovery - recover
         shares = (f"{1 - part / seconds:.1%}" for part in (computing, decompose + recover))
         yield name, seconds, recover, decompose, *shares, peer or "-", f"1/{peer / seconds:.0f}" if peer else "-"
 

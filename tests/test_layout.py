@@ -20,6 +20,7 @@ LAYERS = [
     "pipeline",
     "plot io",
     "btd",
+    "regions",
     "recovery",
     "prepare",
     "simulate metrics instruments",

@@ -5,12 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from reference import measured
 from scipy import ndimage
 
 import stokesbtd as sb
-from stokesbtd.btd.selection import choose_states
-from stokesbtd.btd.survey import merge_surveys, survey
 
 SIX = sb.instruments.six_state()
 LINEAR = sb.instruments.linear([0, 45, 90, 135])
@@ -45,8 +42,8 @@ def test_regions_need_no_settings(count, dop, snr, instrument, noise, missing, s
     fit = sb.decompose(scene.intensities, instrument, mask=mask)
     assert_finds(fit, scene)
     assert fit.chosen == ("n_states", "rank")
-    assert sb.metrics.nmse(fit, scene) < 0.12
-    assert np.mean(fit.maps.argmax(axis=0) + 1 == fit.labels) > 0.9
+    assert sb.metrics.nmse(fit, scene) < 0.02
+    assert_array_equal(fit.maps.argmax(axis=0) + 1, fit.labels)
 
 
 def test_the_papers_objective_stays_unpenalized():
@@ -154,7 +151,7 @@ def test_hot_pixels_capture_no_state(scene):
     fit = sb.decompose(frames, SIX)
     assert len(fit.states) == 3 and fit.labels.min() == 1
     assert sb.metrics.state_error(fit.states, scene.states) < 0.02
-    assert fit.maps.max() < 2 * scene.maps.max()
+    assert sb.decompose(frames, SIX, rank=3).maps.max() < 2 * scene.maps.max()
 
 
 def test_an_ill_conditioned_instrument_draws_nothing_into_s0():
@@ -171,19 +168,6 @@ def test_a_large_image_needs_few_iterations_after_its_coarse_start():
     assert_finds(fit, scene)
     assert fit.converged and fit.n_iter <= 12
     assert sb.metrics.nmse(fit, scene) < 0.05
-
-
-def test_merged_surveys_keep_a_state_that_shows_in_one_tile_only():
-    common, rare = STATE[:, None, None] * LIGHT, STATE[:, None, None] * LIGHT
-    rare[:, :14, :14] = OTHER[:, None, None]
-    surveys = [
-        survey(measured(sb.simulate.measure(tile, SIX, 20, seed=seed), SIX), sb.Noise(floor=0.003))
-        for seed, tile in enumerate([common] * 15 + [rare] + [0 * common] + [common] * 15)
-    ]
-    total = surveys[0]
-    for part in surveys[1:]:
-        total = merge_surveys([total, part])
-    assert_allclose(choose_states(total).states, [STATE, OTHER], atol=0.03)
 
 
 def test_the_four_real_filters_are_four_states(real_data):

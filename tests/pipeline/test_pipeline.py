@@ -41,7 +41,7 @@ def test_apply_decides_nothing_and_labels_keep_their_meaning(monkeypatch):
     last = np.multiply.outer(whole.states[-1], np.ones((9, 12)))  # another size, and one state alone
     found = pipeline.apply(sb.simulate.measure(last, SIX, 25)).fit
     assert_array_equal(found.states, whole.states)
-    assert (found.labels == len(whole.states)).all() and found.chosen == ()
+    assert (found.labels == len(whole.states)).all() and found.chosen == ("rank",)
 
 
 def test_later_frames_may_saturate_though_the_sample_did_not():
@@ -75,8 +75,8 @@ def test_every_entry_point_takes_every_kind_of_instrument(kind, tmp_path):
     assert sb.estimate_noise(frames, instrument) == analysis.noise
 
 
-@pytest.mark.parametrize(("method", "denoised"), [("cone", 0), ("patches", 1)])
-def test_each_input_is_checked_once_and_each_raw_image_interpolated_once(method, denoised, monkeypatch):
+@pytest.mark.parametrize(("with_blank", "interpolations"), [(False, 1), (True, 3)])
+def test_each_input_is_checked_once_and_each_raw_image_interpolated_once(with_blank, interpolations, monkeypatch):
     calls = Counter()
 
     def count(module, name):
@@ -86,10 +86,10 @@ def test_each_input_is_checked_once_and_each_raw_image_interpolated_once(method,
     camera, rng = sb.instruments.mosaic(), np.random.default_rng(0)
     for module, name in ((door, "as_frames"), (instrument_module, "check_matrix"), (mosaic, "interpolate")):
         count(module, name)
-    raw, blank = rng.poisson(np.tile([[350, 700], [300, 650]], (20, 20))), rng.poisson(500, (40, 40))
-    sb.analyze(raw, camera, blank=blank, mask=rng.random(raw.shape) > 0.05, method=method)
-    # The states are read from the raw samples, and the Stokes image from the denoised ones.
-    assert calls == {"as_frames": 2, "check_matrix": 1, "interpolate": 2 + denoised}
+    raw, blank = rng.poisson(np.tile([[350, 700], [300, 650]], (40, 40))), rng.poisson(500, (80, 80))
+    sb.analyze(raw, camera, blank=blank if with_blank else None, mask=rng.random(raw.shape) > 0.05)
+    # The residual over a blank needs the raw samples interpolated too.
+    assert calls == {"as_frames": 1 + with_blank, "check_matrix": 1, "interpolate": interpolations}
 
 
 def shape_of(value):

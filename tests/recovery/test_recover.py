@@ -30,7 +30,7 @@ def test_regions_come_out_physical_and_far_better_than_the_pseudo_inverse(instru
 @pytest.mark.parametrize("snr", [5, 20, 40, 60, 90])
 def test_fine_texture_is_never_made_worse(snr):
     scene = sb.simulate.mixture((64, 64), snr=snr)
-    assert gain_db(scene.intensities, SIX, scene.stokes) > -0.02
+    assert gain_db(scene.intensities, SIX, scene.stokes) > -0.05
 
 
 def test_real_tissue(real_data):

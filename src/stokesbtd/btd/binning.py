@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from stokesbtd.btd.target import Gaps, Target
-from stokesbtd.runtime.threads import parallel_map, row_bands
+from stokesbtd.core.pooling import cell_sums
 
 
 def binned(target: Target, cell: int) -> Target:
@@ -21,20 +21,3 @@ def binned(target: Target, cell: int) -> Target:
     seen = np.ascontiguousarray(np.eye(size) - lost.reshape(-1, size, size), planes.dtype)
     gaps = Gaps(pixels, np.ascontiguousarray(planes.reshape(size, -1)[:, pixels].T), np.arange(len(pixels)), seen)
     return replace(target, planes=planes, gaps=gaps, energy=target.energy / cell**2)
-
-
-def cell_sums(planes: np.ndarray, cell: int, weights: np.ndarray | None = None) -> np.ndarray:
-    """Sums over squares of `cell` pixels; those at the bottom and right edges may be smaller."""
-    _, height, width = planes.shape
-
-    def sum_band(cell_rows: slice) -> np.ndarray:
-        rows = slice(cell_rows.start * cell, cell_rows.stop * cell)
-        band = planes[:, rows] if weights is None else planes[:, rows] * weights[rows]
-        for _ in range(2):
-            total = band[:, ::cell].copy()
-            for offset in range(1, cell):
-                total[:, : -(-(band.shape[1] - offset) // cell)] += band[:, offset::cell]
-            band = total.mT
-        return band
-
-    return np.concatenate(parallel_map(sum_band, row_bands(-(-height // cell), width * cell)), axis=1)

@@ -26,23 +26,31 @@ class Request:
     n_states: int | None
     rank: Rank
     states: np.ndarray | None
-    earlier: Factors | None
+    earlier: Factors | None  # to start from
+    earlier_states: np.ndarray | None  # whose number and order are kept, even if their maps have no factors
     objective: str
     scene: str
     dtype: type
     seed: int
+
+    @property
+    def wants_sharp_maps(self) -> bool:
+        return self.rank is None and self.objective == "auto"
 
 
 def make_request(settings: ModelSettings, shape: tuple[int, int], matrix: np.ndarray) -> Request:
     size = matrix.shape[1]
     ranks = check_rank(settings["rank"], shape)
     fixed = None if settings["states"] is None else check_states(settings["states"], size)
-    earlier = None if isinstance(settings["init"], str) else settings["init"].factors
+    start = settings["init"]
+    earlier, earlier_states = (None, None) if isinstance(start, str) else (start.factors, start.states)
+    if earlier_states is not None and earlier is None:
+        earlier_states = check_states(earlier_states, size)
     count = agreed_count(
         n_states=settings["n_states"],
         rank=len(ranks) if isinstance(ranks, tuple) else None,
         states=None if fixed is None else len(fixed),
-        init=None if earlier is None else len(earlier.ranks),
+        init=None if earlier_states is None else len(earlier_states),
     )
     if ranks is not None:
         ranks_for(count or 1, ranks)  # refuses too large a sum before any work is done
@@ -57,7 +65,8 @@ def make_request(settings: ModelSettings, shape: tuple[int, int], matrix: np.nda
         ranks = earlier.ranks
     is_precise = np.linalg.cond(matrix) > _FLOAT32_CONDITION or 0 < (settings["tol"] or 0) < _FLOAT32_TOL
     dtype = np.float64 if is_precise else np.float32
-    return Request(count, ranks, fixed, earlier, settings["objective"], settings["scene"], dtype, settings["seed"])
+    objective, scene = settings["objective"], settings["scene"]
+    return Request(count, ranks, fixed, earlier, earlier_states, objective, scene, dtype, settings["seed"])
 
 
 def check_whole(name: str, value: Any, low: int, high: float = math.inf) -> int:

@@ -37,6 +37,10 @@ class Factors:
     def blocks(self) -> tuple[slice, ...]:
         return blocks_of(self.ranks)
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.a.shape[1], self.b.shape[1]
+
     def copy(self) -> "Factors":
         return Factors(self.a.copy(), self.b.copy(), self.s.copy(), self.ranks)
 

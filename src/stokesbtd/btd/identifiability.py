@@ -52,12 +52,14 @@ def identifiability(
 
 def check_identifiability(fit: Decomposition) -> Identifiability:
     """The conditions that a fitted model meets, with its collinear states and rank-deficient factors."""
-    factors, count = fit.factors, len(fit.ranks)
+    factors, count = fit.factors, len(fit.states)
     problems = [
         f"States {r + 1} and {q + 1} are collinear."
         for r, q in combinations(range(count), 2)
         if not _independent(fit.states[[r, q]])
     ]
+    if factors is None:
+        return Identifiability(() if problems else ("each pixel gives its own share of the states",), tuple(problems))
     k_ranks = []
     for name, factor in (("A", factors.a), ("B", factors.b)):
         blocks = [factor[block] for block in factors.blocks]

@@ -54,6 +54,7 @@ class MixtureSearch:
         self.noise = variance / self.target.cost_unit * flat.size
         self.variation = energies[:-1].sum()  # the energy that a single state cannot explain
         self.floor = _NEARLY_EXACT * self.variation + 1e-12 * flat.size
+        self.allowed = _NEAR_NOISE * self.noise + self.floor
         self.dimensions = int(np.count_nonzero(energies > _NEAR_NOISE * self.noise / len(flat) + self.floor / 10))
         self.first = n_states or max(self.dimensions, 1), given or max(min(_FIRST_RANK, self.largest // 2), 1)
         diagonal = _thinned(measurement, side, 1).planes.reshape(flat.shape)
@@ -63,8 +64,7 @@ class MixtureSearch:
     def is_mixture(self) -> bool:
         if min(self.first[0], self.dimensions) < 2:
             return False
-        allowed = _NEAR_NOISE * self.noise + self.floor
-        first = self._trial(*self.first).cost
+        allowed, first = self.allowed, self._trial(*self.first).cost
         if self.speckled and first < self.noise + self.variation / 4:
             return True
         roomiest = max(min(self.target.shape) // (2 * self.first[0]), self.first[1])
@@ -82,6 +82,12 @@ class MixtureSearch:
         given = self.request.rank
         count, rank = self.first if self.request.n_states and given else self._descend(free_rank=given is None)
         return ranks_for(count, given or rank)
+
+    def states_unless_of_low_rank(self) -> np.ndarray | None:
+        """Those of the first fit, if no low rank explains the scene."""
+        if self._trial(*self._descend(free_rank=True)).cost <= self.allowed:
+            return None
+        return self._trial(*self.first).states
 
     def _descend(self, free_rank: bool) -> tuple[int, int]:
         """Walk downhill in the score, over R and one L for all states."""

@@ -12,11 +12,12 @@ import numpy as np
 
 from stokesbtd.btd.factors import Factors
 from stokesbtd.core.noise import Noise
+from stokesbtd.regions.maps import SharpMaps
 from stokesbtd.runtime.files import write_whole
 from stokesbtd.runtime.threads import parallel_map, row_bands, serial_blas
 
 FORMAT, VERSION = "stokesbtd-model", 2
-SAVED_FACTS = ("converged", "residual", "residual_over_noise", "objective", "solver", "scene")
+SAVED_FACTS = ("converged", "residual", "residual_over_noise", "objective", "solver", "scene", "summary")
 _SAVED_IMAGES = ("region_labels", "empty")
 
 
@@ -24,7 +25,7 @@ _SAVED_IMAGES = ("region_labels", "empty")
 class Decomposition:
     """A fitted Stokes-BTD model: the sum over r of maps[r] times states[r]. Images are formed on first use."""
 
-    factors: Factors  # A', B' and S' of equation (4): maps[r] = a[blocks[r]].T @ b[blocks[r]]
+    terms: Factors | SharpMaps
     history: np.ndarray  # the lowest cost so far, after each iteration
     converged: bool
     residual: float  # |frames - model| / |frames| over the valid samples
@@ -34,22 +35,29 @@ class Decomposition:
     solver: str
     scene: str | None  # "regions" or "mixture"; None under the paper's objective
     chosen: tuple[str, ...]  # the settings that the data decided
+    summary: bool = False  # polarization varies continuously, and the states only stand for it
     region_labels: np.ndarray | None = None  # None where the largest map gives the label
-    empty: np.ndarray | None = None  # (H, W), true where a pixel has no valid sample
+    empty: np.ndarray | None = None  # (H, W), true where a pixel has no sample
+
+    @property
+    def factors(self) -> Factors | None:
+        """A', B' and S' of equation (4), unless the maps are those of the recovered image."""
+        return self.terms if isinstance(self.terms, Factors) else None
 
     @property
     def states(self) -> np.ndarray:
         """(R, K) with s0 = 1: the one with the most light first, or in the order in which they were given."""
-        return self.factors.s
+        return self.terms.s
 
     @property
     def ranks(self) -> tuple[int, ...]:
-        return self.factors.ranks
+        """Each map's L or, for a sharp map, the L that a low-rank one would need."""
+        return self.terms.ranks
 
     @property
     def shape(self) -> tuple[int, int]:
         """(H, W)."""
-        return self.factors.a.shape[1], self.factors.b.shape[1]
+        return self.terms.shape
 
     @property
     def n_iter(self) -> int:
@@ -62,12 +70,12 @@ class Decomposition:
 
     @cached_property
     def stokes(self) -> np.ndarray:
-        """(K, H, W), the model's low-rank Stokes image."""
-        return self._image(self.states.T.astype(self.factors.a.dtype))
+        """(K, H, W), the sum of the terms."""
+        return self._image(self.states.T)
 
     @cached_property
     def labels(self) -> np.ndarray:
-        """(H, W), 1..R; 0 where there is no data."""
+        """(H, W), 1..R; 0 where there is no data or no light."""
         labels = self.region_labels
         if labels is None:
             maps, bands = self.maps, row_bands(*self.shape)
@@ -79,9 +87,13 @@ class Decomposition:
         images = {name: getattr(self, name) for name in _SAVED_IMAGES if getattr(self, name) is not None}
         facts = {name: getattr(self, name) for name in (*SAVED_FACTS, "ranks", "chosen")}
         facts |= {"format": FORMAT, "version": VERSION, "noise": self.noise and self.noise.to_dict()}
-        facts["images"] = list(images)  # a damaged index can hide a member
-        factors = {"A": self.factors.a.T, "B": self.factors.b.T, "S": self.states.T}
-        arrays: dict[str, Any] = {"facts": json.dumps(facts), **factors, "history": self.history, **images}
+        terms = {"S": self.states.T}
+        if isinstance(self.terms, Factors):
+            terms |= {"A": self.terms.a.T, "B": self.terms.b.T}
+        else:
+            terms |= {"light": self.terms.light} | ({} if self.terms.shares is None else {"shares": self.terms.shares})
+        facts |= {"images": list(images), "terms": list(terms)}  # a damaged index can hide a member
+        arrays: dict[str, Any] = {"facts": json.dumps(facts), **terms, "history": self.history, **images}
         with write_whole(Path(path), durable=True) as file, zipfile.ZipFile(file, "w", compresslevel=1) as archive:
             for name, array in arrays.items():
                 archive.compression = zipfile.ZIP_DEFLATED if name in images else zipfile.ZIP_STORED
@@ -89,17 +101,19 @@ class Decomposition:
                     np.save(member, array, allow_pickle=False)
 
     def __repr__(self) -> str:
+        if self.factors is None:
+            return f"Decomposition({len(self.states)} states, sharp maps, residual {self.residual:.3g})"
         return (
             f"Decomposition({len(self.ranks)} states, ranks {self.ranks}, residual {self.residual:.3g}, "
             f"{'converged' if self.converged else 'stopped'} after {self.n_iter} iterations)"
         )
 
     def _image(self, mixing: np.ndarray | None) -> np.ndarray:
-        image = np.empty((len(self.ranks if mixing is None else mixing), *self.shape), np.float32)
+        image = np.empty((len(self.states if mixing is None else mixing), *self.shape), np.float32)
 
         def fill(rows: slice) -> None:
-            maps = self.factors.maps(rows)
-            image[:, rows] = maps if mixing is None else np.tensordot(mixing, maps, 1)
+            maps = self.terms.maps(rows)
+            image[:, rows] = maps if mixing is None else np.tensordot(mixing.astype(maps.dtype), maps, 1)
 
         with serial_blas():
             parallel_map(fill, row_bands(*self.shape))

@@ -1,20 +1,22 @@
-"""What the data decides before the fit: the kind of scene, the states, the ranks, the weights and the labels."""
+"""What the data decides: the kind of scene, the states and the labels, and whether a low-rank model is to be fitted."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from stokesbtd.btd.checks import Request, ranks_for
-from stokesbtd.btd.labels import label_pixels
+from stokesbtd.btd.hot_pixels import without_hot_pixels
 from stokesbtd.btd.mixtures import MixtureSearch
 from stokesbtd.btd.problem import Problem
-from stokesbtd.btd.ranks import choose_ranks
-from stokesbtd.btd.selection import choose_states
-from stokesbtd.btd.survey import survey_target
 from stokesbtd.btd.target import reduce_measurement
 from stokesbtd.core.matrix import mix
 from stokesbtd.core.measurement import Measurement
-from stokesbtd.core.noise import Noise
+from stokesbtd.regions.labels import label_pixels
+from stokesbtd.regions.maps import SharpMaps, can_unmix, overlap, unmix
+from stokesbtd.regions.observation import Observation
+from stokesbtd.regions.ranks import needed_ranks
+from stokesbtd.regions.states import choose_states
+from stokesbtd.regions.survey import survey
 
 _MODEL_ERROR = 0.15  # of a low-rank model of a real image, in each Stokes parameter, relative to the typical s0
 _MOST_SOFTENING = 1e8
@@ -23,59 +25,100 @@ _OVERLAP = 0.25  # more keeps noise from leaking between the maps of close state
 
 @dataclass(frozen=True)
 class Plan:
-    problem: Problem
+    model: Problem | SharpMaps  # still to be solved, or finished
+    frames: Measurement  # that the model is judged by
     states: np.ndarray | None  # known before the fit
     scene: str | None = None
     labels: np.ndarray | None = None
+    summary: bool = False
 
 
-def plain_plan(measurement: Measurement, request: Request, ranks: tuple[int, ...], scene: str | None = None) -> Plan:
-    """Cost (5) and nothing else."""
-    target = reduce_measurement(measurement, dtype=request.dtype)
-    return Plan(Problem(target, ranks, fixed_states=request.states is not None), request.states, scene)
-
-
-def plan_from_data(measurement: Measurement, request: Request, noise: Noise) -> Plan:
-    variance, light = _typical_levels(measurement, noise)
-    mixture = "mixture" if request.objective == "auto" else None
+def make_plan(observation: Observation, request: Request) -> Plan:
+    if request.objective == "paper" and request.n_states is not None and request.rank is not None:
+        return _plain_plan(observation.frames, request, ranks_for(request.n_states, request.rank))
     if request.scene == "mixture":
-        return plain_plan(measurement, request, MixtureSearch(measurement, request, variance).ranks(), mixture)
-
-    softening = min((_MODEL_ERROR * light) ** 2 / variance, _MOST_SOFTENING) if variance else _MOST_SOFTENING
-    target = reduce_measurement(measurement, softening, request.dtype)
-    states, distinct = request.states, False
+        return _mixture_plan(observation, request, None)
+    states, summary = request.states, False
     if request.scene == "auto" or states is None:
-        palette = choose_states(survey_target(target, measurement, noise), request.n_states, request.seed)
-        states, distinct = palette.states if states is None else states, palette.distinct
-
-    if request.scene == "auto" and not distinct:
-        search = MixtureSearch(measurement, request, variance)
-        if search.is_mixture():
-            del target  # or two copies of the image would be in memory at once
-            return plain_plan(measurement, request, search.ranks(), mixture)
-    if request.objective == "paper" and request.rank is not None:
-        del target
-        return plain_plan(measurement, request, ranks_for(len(states), request.rank))
-
-    if request.earlier is not None and request.states is None:
+        surveyed = survey(observation.points)
+        palette = choose_states(surveyed, request.n_states)
+        if request.scene == "auto" and not palette.distinct:
+            search = _search(observation, request)
+            if search.is_mixture():
+                return _mixture_plan(observation, request, search)
+            if states is not None and request.wants_sharp_maps and overlap(surveyed, states):
+                return _mixture_plan(observation, request, None)
+        states, summary = palette.states if states is None else states, palette.summary
+    if request.earlier_states is not None and request.states is None:
         from stokesbtd.metrics import pair_states  # SciPy is slow to import
 
-        states = states[pair_states(request.earlier.s, states)[1]]
-    labels = label_pixels(target, states, measurement.valid)
+        states = states[pair_states(request.earlier_states, states)[1]]
+    return _regions_plan(observation, request, states, summary)
+
+
+def _plain_plan(frames: Measurement, request: Request, ranks: tuple[int, ...]) -> Plan:
+    """Cost (5) and nothing else."""
+    problem = Problem(reduce_measurement(frames, dtype=request.dtype), ranks, fixed_states=request.states is not None)
+    return Plan(problem, frames, request.states, "mixture" if request.objective == "auto" else None)
+
+
+def _search(observation: Observation, request: Request) -> MixtureSearch:
+    frames = _for_fitting(observation.samples.cells, request)
+    return MixtureSearch(frames, request, _typical_levels(frames)[0])
+
+
+def _for_fitting(frames: Measurement, request: Request) -> Measurement:
+    return without_hot_pixels(frames) if request.objective == "auto" else frames
+
+
+def _mixture_plan(observation: Observation, request: Request, found: MixtureSearch | None) -> Plan:
+    """Unless the maps are known to be of low rank, a few states are unmixed in each pixel."""
+    states, search = request.states, found
+    if found is None and request.wants_sharp_maps:
+        if states is None:
+            search = _search(observation, request)
+            states = search.states_unless_of_low_rank()
+        if states is not None and can_unmix(states):
+            maps = unmix(observation.points, states)
+            return Plan(maps, observation.samples, states, "mixture")
+    search = search or _search(observation, request)
+    return _plain_plan(_for_fitting(observation.noisy_frames, request), request, search.ranks())
+
+
+def _regions_plan(observation: Observation, request: Request, states: np.ndarray, summary: bool) -> Plan:
+    if request.objective == "paper" and request.rank is not None:
+        return _plain_plan(observation.noisy_frames, request, ranks_for(len(states), request.rank))
+    image = observation.points
+    labels = label_pixels(image, states, None if observation.recovery.mosaic else observation.noisy_frames)
+    if request.wants_sharp_maps:
+        maps = SharpMaps(states, image.stokes[0].astype(np.float32), labels)
+        return Plan(maps, observation.samples, states, "regions", summary=summary)
+    frames = _for_fitting(observation.noisy_frames, request)
     if request.rank is None:
-        spread = target.root @ np.linalg.pinv(measurement.matrix) / target.scale
-        ranks = choose_ranks(target, states, labels, variance * spread @ spread.T)
-    else:
-        ranks = ranks_for(len(states), request.rank)
-    if request.objective == "paper":
-        del target
-        return plain_plan(measurement, request, ranks)
-    return Plan(Problem(target, ranks, fixed_states=True, overlap=_OVERLAP), states, "regions", labels)
+        return _plain_plan(frames, request, _ranks_of_regions(frames, states, labels))
+    variance, light = _typical_levels(frames)
+    softening = min((_MODEL_ERROR * light) ** 2 / variance, _MOST_SOFTENING) if variance else _MOST_SOFTENING
+    target = reduce_measurement(frames, softening, request.dtype)
+    problem = Problem(target, ranks_for(len(states), request.rank), fixed_states=True, overlap=_OVERLAP)
+    return Plan(problem, frames, states, "regions", labels, summary)
 
 
-def _typical_levels(measurement: Measurement, noise: Noise) -> tuple[float, float]:
+def _ranks_of_regions(frames: Measurement, states: np.ndarray, labels: np.ndarray) -> tuple[int, ...]:
+    """Of the measured brightness of each region, beyond its noise."""
+    responses, numbers = states @ frames.matrix.T, np.arange(1, len(states) + 1)
+    responses /= np.linalg.norm(responses, axis=1, keepdims=True)
+
+    def maps(rows: slice) -> np.ndarray:
+        return np.asarray(mix(responses, frames.frames[:, rows]) * (labels[rows] == numbers[:, None, None]))
+
+    areas = np.bincount(labels.ravel(), minlength=len(states) + 1)[1:]
+    return needed_ranks(maps, frames.size, _typical_levels(frames)[0] * areas)
+
+
+def _typical_levels(measurement: Measurement) -> tuple[float, float]:
     """The mean noise variance of a sample, and the root mean square of s0 through an instrument of norm 1."""
-    stride = int(np.sqrt(measurement.frames[0].size / 2**12)) | 1
+    noise, stride = measurement.noise, int(np.sqrt(measurement.frames[0].size / 2**12)) | 1
+    assert noise is not None
     frames = measurement.frames[:, ::stride, ::stride].astype(np.float64)
     present = np.ones(frames.shape, bool) if measurement.valid is None else measurement.valid[:, ::stride, ::stride]
     if not present.any():

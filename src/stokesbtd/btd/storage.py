@@ -12,8 +12,11 @@ from stokesbtd.btd.factors import Factors
 from stokesbtd.btd.model import FORMAT, SAVED_FACTS, VERSION, Decomposition
 from stokesbtd.core.cone import is_physical
 from stokesbtd.core.noise import Noise
+from stokesbtd.regions.maps import SharpMaps
 from stokesbtd.runtime import limits
 from stokesbtd.runtime.errors import InputError
+
+_VERSION_1 = {"summary": False, "terms": "ABS"}  # what it did not store
 
 
 def load(path: str | os.PathLike[str]) -> Decomposition:
@@ -26,9 +29,9 @@ def load(path: str | os.PathLike[str]) -> Decomposition:
             raise InputError(
                 f"{path} has format version {facts['version']}, and this stokesbtd reads up to {VERSION}; upgrade it."
             )
-        a, b, s = (np.ascontiguousarray(arrays[name].T) for name in "ABS")
+        facts = _VERSION_1 | facts
         fit = Decomposition(
-            Factors(a, b, s, tuple(facts["ranks"])),
+            _terms({name: arrays[name] for name in (*facts["terms"], *facts["images"])}, facts["ranks"]),
             arrays["history"],
             noise=facts["noise"] and Noise.from_dict(facts["noise"]),
             chosen=tuple(facts["chosen"]),
@@ -50,19 +53,33 @@ def _read(archive: zipfile.ZipFile, name: str) -> np.ndarray:
         shape, _, dtype = np.lib.format.read_array_header_1_0(member)
         if math.prod(shape) * dtype.itemsize + member.tell() != archive.getinfo(name).file_size:
             raise ValueError(f"{name} is not as long as its header says")
-        if math.prod(shape) > limits.MAX_PIXELS:
-            raise ValueError(f"{name} is above the limit of {limits.MAX_PIXELS:,} values")
+        if math.prod(shape[-2:]) > limits.MAX_PIXELS or math.prod(shape[:-2]) > 4:
+            raise ValueError(f"{name} is above the limit of 4 images of {limits.MAX_PIXELS:,} values")
         member.seek(0)
         return np.lib.format.read_array(member, allow_pickle=False)
 
 
+def _terms(arrays: dict[str, np.ndarray], ranks: list[int]) -> Factors | SharpMaps:
+    states = np.ascontiguousarray(arrays["S"].T)
+    if "light" in arrays:
+        return SharpMaps(states, arrays["light"], arrays["region_labels"], arrays.get("shares"))
+    return Factors(np.ascontiguousarray(arrays["A"].T), np.ascontiguousarray(arrays["B"].T), states, tuple(ranks))
+
+
 def _is_sound(fit: Decomposition) -> bool:
-    a, b, states = fit.factors.a, fit.factors.b, fit.states
+    terms, count = fit.terms, len(fit.states)
+    if isinstance(terms, Factors):
+        parts = [terms.a, terms.b]
+        agree = terms.a.ndim == terms.b.ndim == 2 and len(terms.a) == len(terms.b) == sum(fit.ranks)
+        agree &= len(fit.ranks) == count
+    else:
+        parts = [terms.light] if terms.shares is None else [terms.light, terms.shares]
+        agree = terms.light.ndim == 2 and (terms.shares is None or terms.shares.shape == (count, *fit.shape))
     return bool(
-        a.ndim == b.ndim == states.ndim == 2
-        and len(a) == len(b) == sum(fit.ranks)
-        and len(states) == len(fit.ranks) <= limits.MAX_STATES
-        and all(np.isfinite(factor).all() and factor.min() >= 0 for factor in (a, b))
-        and is_physical(states.T).all()
+        agree
+        and fit.states.ndim == 2
+        and count <= limits.MAX_STATES
+        and all(np.isfinite(part).all() and part.min() >= 0 for part in parts)
+        and is_physical(fit.states.T).all()
         and all(image is None or image.shape == fit.shape for image in (fit.region_labels, fit.empty))
     )

@@ -89,6 +89,11 @@ class Measurement:
         valid, saturated = (None if flags is None else pick(flags) for flags in (self.valid, self.saturated))
         return replace(self, frames=pick(self.frames), valid=valid, saturated=saturated, unmoved=None)
 
+    def cut(self, rows: slice, columns: slice) -> Self:
+        """A copy of a part, which still knows what the sensor saw there."""
+        part = self.sampled(lambda image: image[..., rows, columns].copy())
+        return replace(part, unmoved=self.unmoved and self.unmoved.cut(rows, columns))
+
     def with_frames(self, frames: np.ndarray) -> Self:
         """Other values for the samples. The missing ones become 0."""
         present = self.present

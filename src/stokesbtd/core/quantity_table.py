@@ -12,7 +12,9 @@ import numpy as np
 
 from stokesbtd.core.birefringence import retardance, slow_axis
 from stokesbtd.core.quantities import aolp, dolp, dop, ellipticity
+from stokesbtd.core.quantity_errors import angle_error, dolp_error, dop_error, retardance_error
 
+UNCERTAINTY = "uncertainty"  # the image of standard errors
 STOKES = "stokes"  # the image that the others are read from
 
 
@@ -33,6 +35,7 @@ class Quantity(NamedTuple):
     style: str = ""  # its format in the terminal's table, if it is shown there
     panel: Panel | None = None
     of_states: bool = True  # false if it depends on the amount of light
+    error: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None  # see `quantity_errors`
 
     @property
     def column(self) -> str:
@@ -43,6 +46,10 @@ class Quantity(NamedTuple):
         return f"{self.label} ({self.unit})" if self.unit else self.label
 
     @property
+    def error_channel(self) -> str:
+        return self._replace(label=f"{self.label} error").channel
+
+    @property
     def heading(self) -> str:
         text = self.label if self.unit == "deg" else self.channel
         return text if self.image == STOKES else text[0].upper() + text[1:]
@@ -51,23 +58,29 @@ class Quantity(NamedTuple):
 def quantities(n_stokes: int, circular_light: bool, wavelength: float | None = None) -> list[Quantity]:
     """Those that an instrument gives, in the order of the outputs."""
     table = [Quantity(f"s{k}", f"s{k}", STOKES, itemgetter(k), style="z.3f" if k else "") for k in range(n_stokes)]
+    angles = Panel("Angle of linear polarization")
     table += [
-        Quantity("dop", "DoP", "polarization", dop, style=".3f", panel=Panel("Degree of polarization")),
-        Quantity("dolp", "DoLP", "polarization", dolp),
-        Quantity("aolp", "AoLP", "polarization", aolp, "deg", ".1f", Panel("Angle of linear polarization")),
+        Quantity("dop", "DoP", "polarization", dop, "", ".3f", Panel("Degree of polarization"), error=dop_error),
+        Quantity("dolp", "DoLP", "polarization", dolp, error=dolp_error),
+        Quantity("aolp", "AoLP", "polarization", aolp, "deg", ".1f", angles, error=angle_error),
     ]
     if n_stokes == 4:
         panel = None if circular_light else Panel("Ellipticity", "RdBu_r", (-45, 45))
         table.append(Quantity("ellipticity", "ellipticity", "polarization", ellipticity, "deg", "z.1f", panel))
     if circular_light:
         delay, unit = partial(retardance, wavelength=wavelength), "nm" if wavelength else "deg"
+        delay_error = partial(retardance_error, wavelength=wavelength)
         panel = Panel(f"Retardance ({'nm' if wavelength else 'degrees'})", "magma")
         table += [
-            Quantity("retardance", "retardance", "birefringence", delay, unit, ".1f", panel),
-            Quantity("slow_axis", "slow axis", "birefringence", slow_axis, "deg", ".1f"),
+            Quantity("retardance", "retardance", "birefringence", delay, unit, ".1f", panel, error=delay_error),
+            Quantity("slow_axis", "slow axis", "birefringence", slow_axis, "deg", ".1f", error=angle_error),
             Quantity("transmittance", "transmittance", "birefringence", itemgetter(0), of_states=False),
         ]
     return table
+
+
+def with_errors(table: list[Quantity]) -> list[Quantity]:
+    return [quantity for quantity in table if quantity.error]
 
 
 def by_image(table: list[Quantity]) -> dict[str, list[Quantity]]:

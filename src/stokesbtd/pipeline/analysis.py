@@ -11,7 +11,10 @@ from stokesbtd.btd.model import Decomposition
 from stokesbtd.core.measurement import Corrections
 from stokesbtd.core.noise import Noise
 from stokesbtd.core.preview import thin
+from stokesbtd.core.quantity_table import UNCERTAINTY, with_errors
 from stokesbtd.io.write.files import Image
+from stokesbtd.pipeline.baseline import Baseline
+from stokesbtd.pipeline.errors import Errors
 from stokesbtd.pipeline.record import Record, tile_facts
 from stokesbtd.pipeline.report import WriteReport, draw_report, report_content, write_report
 from stokesbtd.pipeline.results import map_names, save_folder, stokes_images
@@ -27,9 +30,10 @@ class Analysis:
     stokes: np.ndarray  # (K, H, W), relative to the blank if there is one
     fit: Decomposition | None
     saturated: np.ndarray  # (H, W) uint8: how many of a pixel's samples were saturated
-    baseline: np.ndarray  # the pseudo-inverse of a preview's pixels
+    baseline: Baseline
     setup: Record  # without the sums over the results, which are formed on demand
     corrections: Corrections  # what was undone: `gamma`, `motion`, `gains` and `border`
+    errors: Errors
     truth: Any = None  # the simulated Scene behind a demo
 
     @property
@@ -37,12 +41,23 @@ class Analysis:
         return self.setup.choices.noise
 
     @cached_property
+    def uncertainty(self) -> np.ndarray:
+        """(K, H, W): the standard error of each Stokes parameter, the error of smoothing included."""
+        return self.errors.of_stokes()
+
+    @cached_property
+    def quantity_errors(self) -> Image:
+        """The channels of uncertainty.tif."""
+        listed = with_errors(self.setup.instrument.quantities)
+        return Image(self.errors.of_quantities(listed), tuple(one.error_channel for one in listed))
+
+    @cached_property
     def record(self) -> Record:
         return replace(self.setup, tiles=[tile_facts(self.stokes, self.saturated, self.fit)])
 
     def images(self) -> dict[str, Image]:
-        """The float32 results by name: stokes, polarization and, where they apply, birefringence and maps."""
-        images = stokes_images(self.stokes, self.setup.instrument.quantities)
+        """The float32 results, by the names of their TIFFs."""
+        images = stokes_images(self.stokes, self.setup.instrument.quantities) | {UNCERTAINTY: self.quantity_errors}
         if self.fit is not None:
             images["maps"] = Image(self.fit.maps, map_names(len(self.fit.states)))
         return images
@@ -63,10 +78,12 @@ class Analysis:
 
     def _report_content(self) -> dict[str, Any]:
         stokes = thin(self.stokes)
-        content = report_content(self.record.as_json(), stokes, self.stokes.shape[2] / stokes.shape[2])
-        content |= {"baseline": self.baseline, "truth": self.truth}
+        errors = thin(self.quantity_errors.data)
+        content = report_content(self.record.as_json(), stokes, errors, self.stokes.shape[2] / stokes.shape[2])
+        content |= {"baseline": self.baseline.stokes(), "truth": self.truth}
         if self.fit is not None:
-            content |= {"maps": thin(self.fit.maps), "labels": thin(self.fit.labels), "history": self.fit.history}
+            content |= {"maps": thin(self.fit.maps), "labels": thin(self.fit.labels)}
+            content["history"] = self.fit.factors and self.fit.history
         return content
 
     def __repr__(self) -> str:

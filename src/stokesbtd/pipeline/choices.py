@@ -29,7 +29,8 @@ class Choices:
     blank_motion: Motion | None = None
     states: np.ndarray | None = None
     scene: str | None = None
-    ranks: tuple[int, ...] | None = None  # None lets each tile find its own
+    summary: bool = False
+    ranks: tuple[int, ...] | None = None  # None for sharp maps, or to let each tile find its own
     chosen: tuple[str, ...] = ()  # the settings of the decomposition that the user left open
     start: Decomposition | None = None  # for maps that no pixel shows alone, which are slow to fit afresh
 
@@ -38,8 +39,11 @@ class Choices:
         return None if isinstance(self.saturation, str) else self.saturation
 
     def with_model(self, fit: Decomposition) -> Self:
+        choices = replace(self, states=fit.states, scene=fit.scene, summary=fit.summary, chosen=fit.chosen)
+        if fit.factors is None:
+            return choices
         start = None if fit.scene == "regions" else replace(fit)  # a copy, without its images
-        return replace(self, states=fit.states, scene=fit.scene, ranks=fit.ranks, chosen=fit.chosen, start=start)
+        return replace(choices, ranks=fit.ranks, start=start)
 
     def as_settings(self, size: tuple[int, ...] = ()) -> dict[str, Any]:
         """The settings that leave nothing open for frames of this size."""

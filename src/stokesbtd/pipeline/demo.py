@@ -21,7 +21,7 @@ def analyze_demo(progress: Show | None = None) -> Analysis:
     fit = analysis.fit
     assert fit is not None
     ours = metrics.relative_error(analysis.stokes, scene.stokes)
-    plain = metrics.relative_error(analysis.baseline, thin(scene.stokes))
+    plain = metrics.relative_error(analysis.baseline.stokes(), thin(scene.stokes))
     scores = (
         f"Against the truth: the Stokes image is {percent(ours)} off (pseudo-inverse: {percent(plain)}), "
         f"the states are {metrics.state_error(fit.states, scene.states):.3f} off, "

@@ -101,9 +101,11 @@ def _describe_fit(fit: dict[str, Any] | None) -> list[str]:
     over_noise = fit["residual_over_noise"]
     against_noise = "" if over_noise is None else f", {over_noise:.3g} times the noise"
     ending = "Converged" if fit["converged"] else "Stopped, not converged,"
-    return [
-        f"{fit['n_states']} state{'s' * (fit['n_states'] > 1)} ({count})",
-        f"of rank {at_most}{', '.join(map(str, ranks))} ({rank}){kind}.",
-        f"Residual {at_most}{percent(fit['residual'])}{against_noise}.",
-        f"{ending} after {at_most}{fit['n_iter']} iterations.",
-    ]
+    states = f"{fit['n_states']} state{'s' * (fit['n_states'] > 1)} ({count})"
+    summary = "Polarization varies continuously, so the states are a summary." if fit["summary"] else ""
+    residual = f"Residual {at_most}{percent(fit['residual'])}{against_noise}."
+    if not fit["low_rank"]:
+        how = "unmixed in each pixel" if fit["scene"] == "mixture" else "read as regions"
+        return [f"{states}, {how} from the recovered image.", summary, residual]
+    of_rank = f"of rank {at_most}{', '.join(map(str, ranks))} ({rank}){kind}."
+    return [states, of_rank, summary, residual, f"{ending} after {at_most}{fit['n_iter']} iterations."]

@@ -18,15 +18,16 @@ from stokesbtd.core.origin import Origin
 from stokesbtd.core.preview import thin
 from stokesbtd.core.settings import Gamma, Settings, documents, resolve
 from stokesbtd.pipeline.analysis import Analysis
-from stokesbtd.pipeline.blank import Blank, blank_motion, check_blank_size
+from stokesbtd.pipeline.baseline import Baseline
 from stokesbtd.pipeline.choices import Choices, DarkBound
+from stokesbtd.pipeline.errors import Errors
 from stokesbtd.pipeline.record import Record
 from stokesbtd.prepare.door import measure
 from stokesbtd.prepare.noise.dark_level import dark_level_bound
 from stokesbtd.prepare.noise.estimate import noise_of
 from stokesbtd.prepare.order_check import examine_order
-from stokesbtd.recovery.pixelwise import least_squares
-from stokesbtd.recovery.recover import Recovery
+from stokesbtd.recovery.blank import Blank, blank_motion, check_blank_size
+from stokesbtd.regions.observation import Observation
 from stokesbtd.runtime.errors import InputError
 from stokesbtd.runtime.threads import serial_blas
 
@@ -64,13 +65,10 @@ class Pipeline:
             raise InputError("The pipeline has not been fitted; call its `fit` with a sample of frames first.")
         show, origin = progress or show_nothing, Origin.of(frames)
         with serial_blas():
-            recovery = Recovery(self.measure(frames, origin))
-            separate = recovery.frames()
-            settled = self.with_settings(**self.choices.as_settings(separate.size))
-            fit = settled._decompose(separate, show)
-            baseline = self._baseline(separate)
-            del separate
-            return self._finish(recovery, fit, baseline, origin, show)
+            observation = self.observe(frames, origin)
+            settled = self.with_settings(**self.choices.as_settings(observation.measurement.size))
+            fit = settled._decompose(observation, show)
+            return self._finish(observation, fit and replace(fit, summary=self.choices.summary), origin, show)
 
     def fit_apply(self, frames: ArrayLike, progress: Show | None = None) -> Analysis:
         """`fit` and then `apply` on the same frames, without doing the work that they share twice."""
@@ -94,10 +92,13 @@ class Pipeline:
             settings = cast(Settings, settings | replace(self.choices, ranks=None).as_settings())
         measurement = measure(frames, self.instrument, settings, origin)
         if (kept := self.kept) is not None:
-            measurement = measurement.sampled(lambda image: image[..., *kept].copy())
+            measurement = measurement.cut(*kept)
         if self.blank is not None:
             check_blank_size(self.blank.stokes.shape, measurement.size)
         return measurement
+
+    def observe(self, frames: ArrayLike, origin: Origin) -> Observation:
+        return Observation(self.measure(frames, origin), self.blank)
 
     def blank_frames(self, gamma: Gamma) -> Measurement | None:
         """The blank past the door, with the sample's encoding. It is not yet moved."""
@@ -108,14 +109,6 @@ class Pipeline:
             gamma = Origin.of(frames).gamma or gamma
         settings = self.with_settings(gamma=gamma, register=False, flicker=False).settings
         return measure(frames, self.instrument, settings, what="The blank")
-
-    def for_model(self, separate: Measurement) -> Measurement:
-        """What is decomposed. The model has no use for lower bounds."""
-        if self.blank is not None:
-            return self.blank.divide_frames(separate)
-        return (
-            separate if separate.saturated is None else replace(separate, saturated=None).with_frames(separate.frames)
-        )
 
     def with_settings(self, **changes: Any) -> Self:
         """A copy with other settings, which are not checked."""
@@ -136,52 +129,38 @@ class Pipeline:
             other.blank = replace(self.blank, stokes=np.array(self.blank.stokes[:, rows, columns]))
         return other
 
-    def _fit(self, sample: ArrayLike, origin: Origin, show: Show) -> tuple[Recovery, Decomposition | None, np.ndarray]:
+    def _fit(self, sample: ArrayLike, origin: Origin, show: Show) -> tuple[Observation, Decomposition | None]:
         show("Checking the frames")
         measurement, choices = self.examine(sample, origin)
         if blank := self.blank_frames(choices.gamma):
             check_blank_size(blank.size, measurement.size)
             choices = replace(choices, blank_motion=blank_motion(blank, measurement, self.settings["register"]))
             self.blank = Blank.of(blank, choices.blank_motion, self.settings["method"])
-        recovery = Recovery(measurement)
-        separate = recovery.frames()
-        fit = self._decompose(separate, show)
+        observation = Observation(measurement, self.blank)
+        fit = self._decompose(observation, show)
         self.choices = choices if fit is None else choices.with_model(fit)
-        return recovery, fit, self._baseline(separate)
+        return observation, fit
 
-    def _decompose(self, separate: Measurement, show: Show) -> Decomposition | None:
+    def _decompose(self, observation: Observation, show: Show) -> Decomposition | None:
         if not self.settings["segment"]:
             return None
         show("Decomposing")
-        return fit_model(
-            self.for_model(separate), self.settings, lambda step: show(f"Decomposing: iteration {step.iteration}")
-        )
+        return fit_model(observation, self.settings, lambda step: show(f"Decomposing: iteration {step.iteration}"))
 
-    def _baseline(self, separate: Measurement) -> np.ndarray:
-        """The pseudo-inverse of the pixels that a report shows."""
-        stokes = least_squares(separate.sampled(thin))
-        return stokes if self.blank is None else replace(self.blank, stokes=thin(self.blank.stokes)).divide(stokes)
-
-    def _finish(
-        self, recovery: Recovery, fit: Decomposition | None, baseline: np.ndarray, origin: Origin, show: Show
-    ) -> Analysis:
+    def _finish(self, observation: Observation, fit: Decomposition | None, origin: Origin, show: Show) -> Analysis:
         assert self.choices is not None
-        measurement = recovery.measurement
-        if fit is not None and self.settings["method"] == "model":
-            stokes = fit.stokes
-        else:
-            show("Recovering the Stokes image")
-            stokes = recovery.stokes(self.settings["method"])
-            if self.blank is not None:
-                stokes = self.blank.divide(stokes)
-        if (unseen := _unseen_areas(measurement)) is not None:
-            stokes, baseline = np.where(unseen, 0, stokes), np.where(thin(unseen), 0, baseline)
+        show("Recovering the Stokes image")
+        measurement, method = observation.measurement, self.settings["method"]
+        stokes, estimate = observation.recovered("patches" if method == "model" else method)
+        if fit is not None and method == "model":
+            stokes = fit.stokes if observation.unseen is None else np.where(observation.unseen, 0, fit.stokes)
+        errors = Errors(stokes, estimate, self.blank, method == "model" or observation.unseen is not None)
         choices = replace(self.choices, saturation=measurement.saturation_level)
         height, width = measurement.size
         record = Record(origin, measurement.instrument, self.settings, choices, f"{height} x {width} pixels")
         record = replace(record, planes=[measurement.corrections.as_json()])
         saturated = count_saturated(measurement.saturated, measurement.size)
-        return Analysis(stokes, fit, saturated, baseline, record, measurement.corrections)
+        return Analysis(stokes, fit, saturated, Baseline.of(observation), record, measurement.corrections, errors)
 
 
 @documents(Settings)
@@ -209,13 +188,3 @@ def count_saturated(saturated: np.ndarray | None, size: tuple[int, ...]) -> np.n
     if saturated is None:
         return np.zeros(size, np.uint8)
     return saturated.sum(axis=0, dtype=np.uint16).clip(0, 255).astype(np.uint8)
-
-
-def _unseen_areas(measurement: Measurement) -> np.ndarray | None:
-    """Areas of at least 3 x 3 pixels without a sample. Neighbours can stand in for a bad pixel, but not for these."""
-    present = measurement.present
-    if present is None or (seen := present.any(axis=0)).all():
-        return None
-    from scipy import ndimage  # slow to import
-
-    return ndimage.maximum_filter(ndimage.minimum_filter(~seen, 3), 3)

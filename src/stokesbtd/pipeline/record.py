@@ -15,8 +15,8 @@ from stokesbtd.core.origin import Origin
 from stokesbtd.core.settings import Settings
 from stokesbtd.pipeline.choices import Choices
 from stokesbtd.pipeline.notes import describe_run
-from stokesbtd.pipeline.region_table import labelled_rows, region_columns, region_sums, state_columns
 from stokesbtd.prepare.door import dark_level
+from stokesbtd.regions.table import labelled_rows, region_columns, region_sums, state_columns
 
 FORMAT_VERSION = 2
 CONVENTIONS = {
@@ -25,7 +25,7 @@ CONVENTIONS = {
     "ellipticity": "degrees in [-45, 45], with the sign of s3",
     "slow_axis": "atan2(s1, -s2) / 2",
     "retardance": "atan2(hypot(s1, s2), s3), in nm when the wavelength is known and else in degrees",
-    "labels": "1 to R; 0 where there is no data",
+    "labels": "1 to R; 0 where there is no data or no light",
     "undefined": "NaN in images, an empty cell in tables",
 }
 _OF_A_FIT = ("ranks", "n_iter", "converged", "residual", "residual_over_noise")
@@ -40,8 +40,9 @@ def tile_facts(
     facts = {"pixels": saturated[part].size, "saturated": int(np.count_nonzero(saturated[part]))}
     if fit is None:
         return facts
+    of_fit = {name: getattr(fit, name) for name in _OF_A_FIT} | {"low_rank": fit.factors is not None}
     sums = region_sums(stokes[:, *part], fit.labels[part], len(fit.states))
-    return facts | {"sums": sums.tolist()} | {name: getattr(fit, name) for name in _OF_A_FIT}
+    return facts | {"sums": sums.tolist()} | of_fit
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,6 +154,8 @@ class Record:
             "ranks": self._ranks(),
             "chosen": choices.chosen,
             "scene": choices.scene,
+            "summary": choices.summary,
+            "low_rank": any(self._of_tiles("low_rank")),
             "objective": self.settings["objective"],
             "solver": self.settings["solver"],
             "n_tiles": len(converged),

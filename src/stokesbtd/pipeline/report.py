@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from stokesbtd.core.quantity_table import quantities, with_errors
+
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
@@ -19,11 +21,13 @@ _METHOD_NAMES = {
 }
 
 
-def report_content(record: dict[str, Any], stokes: np.ndarray, reduction: float) -> dict[str, Any]:
-    """Fields of `ReportData`, for the content of run.json and a Stokes image that is `reduction` times smaller."""
+def report_content(record: dict[str, Any], stokes: np.ndarray, errors: np.ndarray, reduction: float) -> dict[str, Any]:
+    """Fields of `ReportData`, for the content of run.json and images that are `reduction` times smaller."""
     settings, shown = record["settings"], record["shown"]
+    names = [one.name for one in with_errors(quantities(len(stokes), settings["birefringence"]))]
     return {
         "stokes": stokes,
+        "angle_error": errors[names.index("aolp")],
         "states": record["fit"] and np.array(record["fit"]["states"]),
         "birefringence": settings["birefringence"],
         "wavelength": settings["wavelength"],

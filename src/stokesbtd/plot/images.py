@@ -13,12 +13,14 @@ from stokesbtd.core import quantities, quantity_table
 from stokesbtd.core.birefringence import birefringence
 from stokesbtd.core.cone import is_physical
 from stokesbtd.core.label_colors import LABEL_COLORS
+from stokesbtd.core.pooling import cell_sums
 from stokesbtd.core.preview import thin
 from stokesbtd.core.quantity_table import Quantity
 from stokesbtd.plot.style import ANGLES, SMALL, UNPHYSICAL, angle_wheel, color_bar, shades
 
 Limits = tuple[float, float]
 
+_SURE, _UNSURE = 10, 20  # degrees of error, between which an angle fades. At 14, DoLP is twice its own error.
 _STICKS = 28  # along the longer side of an orientation overlay
 
 
@@ -74,12 +76,25 @@ def dop(ax: Axes, stokes: ArrayLike, limits: Limits | None = None, legend: bool 
     return image
 
 
-def aolp(ax: Axes, stokes: ArrayLike, legend: bool = True) -> AxesImage:
-    """The angle of linear polarization on a cyclic colour map; grey where it is undefined."""
+def aolp(ax: Axes, stokes: ArrayLike, legend: bool = True, *, error: ArrayLike | None = None) -> AxesImage:
+    """The angle of linear polarization on a cyclic colour map; grey where it is undefined.
+
+    Given the (H, W) `error` of the angle, it also fades to grey where it is not significant.
+    """
     image = show(ax, quantities.aolp(thin(stokes)), "Angle of linear polarization", ANGLES, (0, 180))
+    if error is not None:
+        veil = np.tile(ANGLES.get_bad(), (*thin(error).shape, 1))
+        veil[..., 3] = 1 - _sureness(error)
+        show(ax, _bytes(veil), "Angle of linear polarization")
     if legend:
         color_bar(ax, image, ticks=(0, 45, 90, 135, 180), format="{x:.0f}°")
         angle_wheel(ax)
+    return image
+
+
+def angle_error(ax: Axes, error: ArrayLike) -> AxesImage:
+    image = show(ax, thin(error), "Standard error of the angle", shades("cividis"), (0, _UNSURE))
+    color_bar(ax, image, ticks=(0, _SURE, _UNSURE), format="{x:.0f}°")
     return image
 
 
@@ -100,8 +115,6 @@ def panel(ax: Axes, stokes: ArrayLike, quantity: Quantity, limits: Limits | None
     """Any quantity, as its entry in the table asks."""
     if quantity.name == "dop":
         return dop(ax, stokes, limits, legend)
-    if quantity.name == "aolp":
-        return aolp(ax, stokes, legend)
     assert quantity.panel is not None
     title, colors, fixed = quantity.panel
     values = quantity.compute(thin(stokes))
@@ -117,35 +130,39 @@ def _quantity(name: str, circular_light: bool, wavelength: float | None = None) 
     return next(one for one in quantity_table.quantities(4, circular_light, wavelength) if one.name == name)
 
 
-def composite(ax: Axes, stokes: ArrayLike, limits: Limits | None = None) -> AxesImage:
+def composite(
+    ax: Axes, stokes: ArrayLike, limits: Limits | None = None, *, error: ArrayLike | None = None
+) -> AxesImage:
     """Intensity as brightness, the angle as hue, and the degree of linear polarization, between `limits`, as colour."""
     s = thin(stokes)
     degree = quantities.dolp(s)
     low, high = limits or (0, upper_limit(degree))
-    vivid = _unit((degree - low) / (high - low))[..., None]
+    vivid = (_unit((degree - low) / (high - low)) * _sureness(error))[..., None]
     colors = (1 - vivid + vivid * _hues(quantities.aolp(s))) * _brightness(s[0])[..., None]
     return show(ax, _bytes(colors), "Angle, degree and intensity")
 
 
-def orientation(ax: Axes, stokes: ArrayLike, slow_axis: bool = False) -> AxesImage:
+def orientation(ax: Axes, stokes: ArrayLike, slow_axis: bool = False, *, error: ArrayLike | None = None) -> AxesImage:
     """Sticks along the polarization over the intensity or, with `slow_axis`, along that axis over its colour map.
 
-    A stick shows the mean Stokes vector around it, and its length the strength of the effect.
+    A stick shows the mean Stokes vector around it, and its length the strength of the effect. Given the (H, W)
+    `error` of the angle, there is none where most pixels' angles are not significant.
     """
     s = np.nan_to_num(thin(stokes))
     step = max(1, min(max(s.shape[1:]) // _STICKS, *s.shape[1:]))
     rows, columns = s.shape[1] // step, s.shape[2] // step
-    means = s[:, : rows * step, : columns * step].reshape(len(s), rows, step, columns, step).mean(axis=(2, 4))
+    sure = np.broadcast_to(_sureness(error), s.shape[1:])
+    means, sure_share = (cell_sums(one[:, : rows * step, : columns * step], step) / step**2 for one in (s, sure[None]))
     if slow_axis:
         delay, axis, _ = birefringence(s)
-        colors = _hues(axis) * _unit(delay / upper_limit(delay))[..., None]
+        colors = _hues(axis) * (_unit(delay / upper_limit(delay)) * sure)[..., None]
         image = show(ax, _bytes(colors), "Slow axis, lit by retardance")
         strength, angle, _ = birefringence(means)
         angle_wheel(ax)
     else:
         image = show(ax, 0.8 * _brightness(s[0]), "Direction of polarization", shades("gray"), (0, 1))
         strength, angle = quantities.dolp(means), quantities.aolp(means)
-    drawn = np.isfinite(angle)
+    drawn = np.isfinite(angle) & (sure_share[0] > 0.5)
     turn, length = np.radians(angle[drawn]), 0.48 * step * _unit(strength[drawn] / upper_limit(strength, 95))
     centres = (np.argwhere(drawn)[:, ::-1] + 0.5) * step - 0.5
     half = np.c_[np.cos(turn), -np.sin(turn)] * length[:, None]
@@ -156,9 +173,11 @@ def orientation(ax: Axes, stokes: ArrayLike, slow_axis: bool = False) -> AxesIma
 
 
 def labels(ax: Axes, labels: ArrayLike, legend: bool = True) -> AxesImage:
-    """The regions, in the colours that the other figures give their states; black where there is no data."""
+    """The regions, in the colours that the other figures give their states; black for label 0."""
     regions = thin(labels)
-    image = show(ax, _bytes(LABEL_COLORS)[regions], "Regions" if regions.all() else "Regions (black: no data)")
+    image = show(
+        ax, _bytes(LABEL_COLORS)[regions], "Regions" if regions.all() else "Regions (black: no data or no light)"
+    )
     count = int(regions.max())
     if legend and count:
         for label in range(1, count + 1):
@@ -191,6 +210,10 @@ def scale_bar(ax: Axes, width: float) -> None:
 def _caption(ax: Axes, height: float, text: str) -> None:
     box = {"facecolor": "black", "alpha": 0.6, "linewidth": 0, "pad": 1.5}
     ax.text(0.04, height, text, color="white", fontsize=SMALL, va="bottom", bbox=box, transform=ax.transAxes)
+
+
+def _sureness(error: ArrayLike | None) -> np.ndarray:
+    return np.ones(()) if error is None else _unit((_UNSURE - thin(error)) / (_UNSURE - _SURE))
 
 
 def _unit(values: np.ndarray) -> np.ndarray:

@@ -36,6 +36,7 @@ class ReportData:
     """What a report shows. Images may have any resolution, and all but `stokes` may be left out."""
 
     stokes: np.ndarray
+    angle_error: np.ndarray | None = None  # of `stokes`, in degrees
     baseline: np.ndarray | None = None  # the pseudo-inverse
     states: np.ndarray | None = None
     maps: np.ndarray | None = None
@@ -136,16 +137,18 @@ def _compare(page: _Page, data: ReportData, shown: dict[str, np.ndarray], panels
     """A row for each version of the Stokes image. The first sets the colour scales, and the last has the legends."""
     limits: dict[str, Any] = {}
     for row, (name, stokes) in enumerate(shown.items()):
-        legend = row == len(shown) - 1
+        legend, error = row == len(shown) - 1, data.angle_error if name == data.method else None
         axes = [page.axes(row, column) for column in range(page.rows[row][0])]
         limits["s0"] = images.intensity(axes[0], stokes, limits.get("s0"), legend).get_clim()
         for ax, quantity in zip(axes[1:], panels, strict=False):
             if quantity.name == "aolp" and data.birefringence and data.states is None:
-                images.orientation(ax, stokes, slow_axis=True)
+                images.orientation(ax, stokes, slow_axis=True, error=error)
+            elif quantity.name == "aolp":
+                images.aolp(ax, stokes, legend, error=error)
             else:
                 limits[quantity.name] = images.panel(ax, stokes, quantity, limits.get(quantity.name), legend).get_clim()
         if len(axes) > 1 + len(panels):
-            images.composite(axes[-1], stokes, limits["dop"])
+            images.composite(axes[-1], stokes, limits["dop"], error=error)
         page.name_row(row, name)
         if row:
             for ax in axes:
@@ -158,7 +161,7 @@ def _summarize(page: _Page, data: ReportData, row: int, stokes: np.ndarray) -> N
     if data.labels is not None:
         images.labels(page.axes(row, 0), data.labels)
     if data.truth is None:
-        images.orientation(page.axes(row, 1), stokes, data.birefringence)
+        images.orientation(page.axes(row, 1), stokes, data.birefringence, error=data.angle_error)
     else:
         ax = page.axes(row, 1)
         images.labels(ax, data.truth.labels, legend=False)
@@ -168,6 +171,8 @@ def _summarize(page: _Page, data: ReportData, row: int, stokes: np.ndarray) -> N
         states.areas(page.axes(row, 3, indent=0.45), data.areas)
     elif data.history is not None:
         states.convergence(page.axes(row, 3, indent=0.45), data.history)
+    elif data.angle_error is not None:
+        images.angle_error(page.axes(row, 3), data.angle_error)
 
 
 def _printable(text: str) -> str:

@@ -1,7 +1,8 @@
 """Pixels with missing or saturated samples.
 
 Each is fitted to the samples that it has, and a saturated one counts as a lower bound. What they leave open is taken
-from the pixels around it, whose state of polarization is trusted far more than their brightness.
+from the pixels around it, whose state of polarization is trusted far more than their brightness. A speck that
+is saturated in every frame may be a stuck pixel, and gets no more light than it must have.
 """
 
 import numpy as np
@@ -10,11 +11,13 @@ from stokesbtd.core.cone import is_physical
 from stokesbtd.core.measurement import Measurement
 from stokesbtd.core.metric_cone import MetricCone
 from stokesbtd.core.noise import Noise
+from stokesbtd.recovery.highlights import DOUBT_CELL, are_specks
 from stokesbtd.runtime.compiled import kernel
 from stokesbtd.runtime.threads import parallel_map, row_bands
 
 _BAND_SAMPLES = 2**18
 _BRIGHTNESS_TRUST = 0.05  # relative to the trust in the neighbours' state
+_SPECK_TRUST = 4.0  # the same for a speck
 _SEEN = 1e-4  # of the full instrument's determinant: below it, the samples that are left do not determine a pixel
 _ROUNDS = 2
 _REACH = 2  # of the neighbours that are asked, in pixels
@@ -28,7 +31,7 @@ def fill_gaps(stokes: np.ndarray, measurement: Measurement, *, in_cone: bool = F
     if known.all():
         return
     sources = known if known.any() else np.asarray(measurement.valid.any(axis=0))
-    parallel_map(lambda plane: _spread(plane, sources), list(stokes))
+    parallel_map(lambda plane: spread_inward(plane, sources), list(stokes))
     for _ in range(_ROUNDS):
         refit(stokes, measurement, ~known, guess=stokes.copy(), in_cone=in_cone)
 
@@ -46,12 +49,14 @@ def refit(
     guess: np.ndarray | None,
     *,
     noise: Noise | None = None,
+    doubt: np.ndarray | None = None,
     in_cone: bool = False,
 ) -> np.ndarray:
     """Fit the marked pixels in place, and return which of them their own samples determine.
 
     The fit leans toward the pixel's neighbours in the image `guess`. Without `noise` that only settles what the
     samples leave open. With it, for an instrument with orthonormal columns, it also stands in for the lost samples.
+    `doubt` is from `clipped_weights`.
     """
     frames, valid, saturated = measurement.frames, measurement.valid, measurement.saturated
     assert valid is not None
@@ -72,17 +77,22 @@ def refit(
 
         samples, present = pick(frames).astype(np.float64) / unit, pick(valid).astype(np.float64)
         bounds = np.empty((0, len(places))) if saturated is None else np.where(pick(saturated), samples, -np.inf)
-        samples *= present
+        if doubt is not None and saturated is not None:
+            present += pick(saturated) * doubt[rows // DOUBT_CELL, columns // DOUBT_CELL]
+        weighted = samples * present
         normal = np.empty((len(places), size + 1, size + 1))  # [P y]' [P y] over the valid samples
         normal[:, :size, :size] = (present.T @ products).reshape(-1, size, size)
-        normal[:, :size, size] = samples.T @ matrix
-        normal[:, size, size] = np.einsum("mn,mn->n", samples, samples)
+        normal[:, :size, size] = weighted.T @ matrix
+        normal[:, size, size] = np.einsum("mn,mn->n", weighted, samples)
         fits, (tolerances, determinants) = np.zeros((len(places), size)), np.zeros((2, len(places)))
         if guess is not None:
             _guess_from_neighbours(guess, rows, columns, normal, fits)
         if noise is not None:
             tolerances = np.einsum("mn,mn->n", noise.variance(unit * samples), present) / unit**2
-        _fit_pixels(normal, bounds, matrix, tolerances, least_trust, fits, determinants)
+        brightness_trusts = np.full(len(places), _BRIGHTNESS_TRUST)
+        if saturated is not None:
+            brightness_trusts[are_specks(saturated, rows, columns)] = _SPECK_TRUST
+        _fit_pixels(normal, bounds, matrix, tolerances, brightness_trusts, least_trust, fits, determinants)
         if in_cone and (outside := ~is_physical(fits.T, 0)).any():
             fits[outside] = MetricCone(normal[outside, :size, :size]).project(fits[outside].T).T
         stokes[:, rows, columns] = fits.T
@@ -93,14 +103,14 @@ def refit(
     return determined
 
 
-def _spread(image: np.ndarray, known: np.ndarray) -> None:
+def spread_inward(image: np.ndarray, known: np.ndarray) -> None:
     """Interpolate, in place, the unknown pixels of an image, from ever coarser means of the known ones."""
     if known.all() or not known.any():
         return
     shape = (known.shape[0] + 1) // 2, (known.shape[1] + 1) // 2
     coarse, coarse_known = np.empty(shape, image.dtype), np.empty(shape, bool)
     _pool_known(image, known, coarse, coarse_known)
-    _spread(coarse, coarse_known)
+    spread_inward(coarse, coarse_known)
     _interpolate_unknown(coarse, known, image)
 
 
@@ -171,6 +181,7 @@ def _fit_pixels(
     bounds: np.ndarray,
     matrix: np.ndarray,
     tolerances: np.ndarray,
+    brightness_trusts: np.ndarray,
     least_trust: float,
     fits: np.ndarray,
     determinants: np.ndarray,
@@ -191,7 +202,7 @@ def _fit_pixels(
             for j in range(size):
                 system[i, size] -= normal[n, i, j] * guess[j]
                 along = guess[i] * guess[j] / squares if squares > 0 else 1.0 * (i + j == 0)
-                normal[n, i, j] += trust * ((i == j) - (1 - _BRIGHTNESS_TRUST) * along)
+                normal[n, i, j] += trust * ((i == j) - (1 - brightness_trusts[n]) * along)
         for turn in range(len(bounds) + 1):  # each turn after the first takes in the bound that is missed most
             for i in range(size):
                 for j in range(size):

@@ -17,12 +17,13 @@ _TERM = MEMBERS * LANES
 _SQUARE = LANES * LANES
 
 # Variances, in units of the noise's.
-_CUT = 3.6  # of a principal component of noisy patches; those of pure noise reach (1 + sqrt(16 / 32))^2 = 2.9
-_EMPTY_NOISY = 1.2  # a term of noisy patches that is weaker is dropped
+_CUT = 3.9  # of a principal component of noisy patches; those of pure noise reach (1 + sqrt(16 / 24))^2 = 3.3
+_EMPTY_NOISY = 1.12  # a term of noisy patches that is weaker is dropped
 _EMPTY_PILOT = 0.01  # and so is a term whose pilot is weaker
 
 _SHARPENINGS = 3  # how abruptly components are cut
-_SHADING = 1e-3  # the relative variance of brightness that is expected even where noise hides it
+_SHADING = 5e-4  # the relative variance of brightness that is expected even where noise hides it
+_LEAST_FREEDOM = 2.5  # counted for a group that keeps only its mean, or flat groups would outvote all others
 _ROUNDING = 1e-4  # a ridge relative to a term's variance, which keeps its inverse within float32
 
 
@@ -89,7 +90,7 @@ def _filter(
         _second_moments(pilots, moments)
         _noise_root(basis, means, gain, floor, states)
         _principal_axes(moments, means, size, analysis, states)
-        kept, freedom = 0, 1.0
+        kept, freedom = 0, _LEAST_FREEDOM
         for r in range(size):
             variance = moments[r, r]
             if variance < (_EMPTY_PILOT if guided else _EMPTY_NOISY):

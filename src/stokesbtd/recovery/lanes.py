@@ -1,7 +1,7 @@
 """Sixteen float32 values as one value of a Numba kernel: a 4 x 4 patch, or one row of a 16 x 16 matrix.
 
 Loops this short defeat the automatic vectorizer, so the vector type is declared to LLVM, which maps it to whatever
-registers the processor has. `Lanes` support +, - and *, with each other and with numbers. Positions count elements
+registers the processor has. `Lanes` support +, -, * and /, with each other and with numbers. Positions count elements
 from the start of a C-ordered float32 array and are not checked.
 
 Numba's cache does not notice edits here: clear `__pycache__` after one.
@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core.cgutils import get_or_insert_function
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 SIDE = 4
@@ -80,9 +81,9 @@ def _define(function: Callable, instruction: str) -> None:
         lower_builtin(function, *pair)(generate)
 
 
-for _name in ("add", "sub", "mul"):
-    _define(getattr(operator, _name), f"f{_name}")
-    _define(getattr(operator, f"i{_name}"), f"f{_name}")
+for _name, _code in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    _define(getattr(operator, _name), _code)
+    _define(getattr(operator, f"i{_name}"), _code)
 
 
 @_instruction
@@ -102,6 +103,28 @@ def total(_: Any, lanes: Any) -> Any:
         return builder.extract_element(value, _INDEX(0))
 
     return types.float32(lanes), generate
+
+
+@_instruction
+def larger(_: Any, lanes: Any, other: Any) -> Any:
+    """The larger of the two in each lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first, second = arguments[0], _as_lanes(context, builder, arguments[1], other)
+        return builder.select(builder.fcmp_ordered(">", first, second), first, second)
+
+    return _lanes(lanes, other), generate
+
+
+@_instruction
+def root(_: Any, lanes: Any) -> Any:
+    """The square root of each lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.FunctionType(_VECTOR, [_VECTOR])
+        return builder.call(get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{LANES}f32"), arguments)
+
+    return _lanes(lanes), generate
 
 
 @_instruction

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,17 +13,20 @@ from stokesbtd.core.correlation import patch_covariance
 from stokesbtd.core.measurement import Measurement
 from stokesbtd.core.noise import Noise
 from stokesbtd.recovery import pyramid
+from stokesbtd.recovery.darkness import find_darkness
 from stokesbtd.recovery.gaps import incomplete, refit
 from stokesbtd.recovery.groups import filter_groups
+from stokesbtd.recovery.highlights import clipped_weights
 from stokesbtd.recovery.lanes import SIDE
+from stokesbtd.recovery.local_axes import Channels
 from stokesbtd.recovery.matching import MEMBERS, OUTSIDE, find_groups
 from stokesbtd.recovery.points import restore_points
+from stokesbtd.recovery.refinement import Filtered, refine
 from stokesbtd.runtime.threads import parallel_map, row_bands, thread_count
 
 _HALVINGS = 3
 _TILE = (64, 256)
 _NEGLIGIBLE = 1e-6  # noise below this share of the peak is below what the float32 arithmetic would add
-_MAX_VARIANCE = 1e20  # relative to the peak; beyond it nothing changes but the risk of overflow
 _LEAST_SHARE = 0.01  # of the variance, in any component of a patch: estimates are no finer
 _OVERLAP_POWER = 0.4  # see `_covariance`
 
@@ -39,35 +43,43 @@ class _Pass:
     coarse_share: float  # of the low frequencies, taken from the next scale
 
 
-_THRESHOLD = _Pass(reach=(4, 8), shift=0, coarse_share=1.0)
-_WIENER = _Pass(reach=(12, 16), shift=2, coarse_share=0.8)
+_THRESHOLD = _Pass(reach=(6, 8), shift=0, coarse_share=1.0)
+_WIENER = _Pass(reach=(16, 16), shift=2, coarse_share=0.8)
 # Under correlated noise, near patches share theirs, and the next scale is less of an improvement.
-_CORRELATED_PASSES = replace(_THRESHOLD, reach=_WIENER.reach), replace(_WIENER, coarse_share=0.55)
+_CORRELATED_PASSES = replace(_THRESHOLD, reach=(12, 16)), replace(_WIENER, coarse_share=0.55)
 
 
-def denoise(stokes: np.ndarray, measurement: Measurement, noise: Noise) -> np.ndarray:
-    """Remove the noise, in place, from a measurement's least-squares image. It is not held to the cone."""
+class Denoised(NamedTuple):
+    image: np.ndarray  # (K, H, W), not held to the cone
+    variances: np.ndarray  # of its error in local axes; (K, 1, 1) if it is as noisy as it was
+    dark: np.ndarray | None = None  # (H, W), true where there is no light
+
+
+def denoise(stokes: np.ndarray, measurement: Measurement, noise: Noise) -> Denoised:
+    """Remove the noise from a measurement's least-squares image, which is overwritten."""
     if noise.variance(np.array(measurement.peak)) <= (_NEGLIGIBLE * measurement.peak) ** 2 or not measurement.peak:
-        return stokes
-    # In these channels white noise stays white, and values are of order 1. A power of two changes no rounding.
-    unit = 2.0 ** math.ceil(math.log2(measurement.peak))
-    most = _MAX_VARIANCE * unit
-    floor = float(np.clip(noise.floor, -most * unit, most * unit))
-    noise = replace(noise, gain=min(noise.gain, most), floor=floor)
-    basis, strengths, axes = np.linalg.svd(measurement.matrix, full_matrices=False)
-    to_channels = strengths[:, None] * axes / unit
-    channels = _mix_in_place(to_channels, stokes).astype(np.float32, copy=False)
-    mend = gaps = None
+        return Denoised(stokes, np.ones((len(stokes), 1, 1), np.float32))
+    filtered = filter_patches(stokes, measurement, noise)
+    refined, variances = refine(filtered)
+    channels, noisy = filtered.channels, filtered.noisy
+    del filtered  # frees the second pass
+    restore_points(noisy, refined, variances, channels, None if measurement.valid is None else incomplete(measurement))
+    dark = find_darkness(refined[0], variances[0], noisy[0], channels, measurement.sensor)
+    return Denoised(_mix_in_place(np.linalg.inv(channels.from_stokes), refined, out=stokes), variances, dark)
+
+
+def filter_patches(stokes: np.ndarray, measurement: Measurement, noise: Noise) -> Filtered:
+    """Overwrites `stokes`."""
+    channels = Channels.of(measurement.matrix, noise, measurement.peak)
+    noisy = _mix_in_place(channels.from_stokes, stokes).astype(np.float32, copy=False)
+    mend = None
     if measurement.valid is not None:
         # Fitted alone, incomplete pixels are noisier than the filter expects, so they are refitted toward a guess.
-        gaps = incomplete(measurement)
-        mend = partial(refit, channels, measurement.through(basis * unit), gaps, noise=noise)
-        mend(channels.copy())
-    scaled = noise.scaled(1 / unit)
-    basis = np.ascontiguousarray(basis)
-    cleaned = _denoise_scale(channels, basis, scaled, _HALVINGS, mend)
-    restore_points(channels, cleaned, basis, scaled, gaps)
-    return _mix_in_place(np.linalg.inv(to_channels), cleaned, out=stokes)
+        seen = measurement.through(channels.basis * channels.unit)
+        gaps, noise = incomplete(measurement), channels.noise.scaled(channels.unit)
+        mend = partial(refit, noisy, seen, gaps, noise=noise, doubt=clipped_weights(measurement, gaps))
+        mend(noisy.copy())
+    return _filter_scale(noisy, channels, _HALVINGS, mend)
 
 
 def _mix_in_place(matrix: np.ndarray, image: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
@@ -80,31 +92,31 @@ def _mix_in_place(matrix: np.ndarray, image: np.ndarray, out: np.ndarray | None 
     return target
 
 
-def _denoise_scale(
-    noisy: np.ndarray,
-    basis: np.ndarray,
-    noise: Noise,
-    halvings: int,
-    mend: Callable[[np.ndarray], object] | None = None,
-) -> np.ndarray:
+def _filter_scale(
+    noisy: np.ndarray, channels: Channels, halvings: int, mend: Callable[[np.ndarray], object] | None = None
+) -> Filtered:
     coarse = None
     if halvings and min(noisy.shape[1:]) >= 2 * SIDE:
-        halved = pyramid.halve_noise(noise)
-        coarse = _denoise_scale(pyramid.halve(noisy), basis, halved, halvings - 1)
-    estimate = None
-    for settings in _CORRELATED_PASSES if noise.correlation else (_THRESHOLD, _WIENER):
-        if mend and estimate is not None:
-            mend(estimate)
-        estimate = _run_pass(noisy, estimate, basis, noise, settings)
+        halved = replace(channels, noise=pyramid.halve_noise(channels.noise))
+        coarse = _filter_scale(pyramid.halve(noisy), halved, halvings - 1).cleaned
+
+    def run(pilot: np.ndarray | None, settings: _Pass) -> tuple[np.ndarray, np.ndarray]:
+        estimate, support = _run_pass(noisy, pilot, channels.basis, channels.noise, settings)
         if coarse is not None:
             pyramid.blend_in(estimate, coarse, settings.coarse_share)
-    assert estimate is not None
-    return estimate
+        return estimate, support
+
+    first, second = _CORRELATED_PASSES if channels.noise.correlation else (_THRESHOLD, _WIENER)
+    pilot = run(None, first)[0]
+    if mend:
+        mend(pilot)
+    return Filtered(channels, noisy, pilot, *run(pilot, second))
 
 
 def _run_pass(
     noisy: np.ndarray, pilot: np.ndarray | None, basis: np.ndarray, noise: Noise, settings: _Pass
-) -> np.ndarray:
+) -> tuple[np.ndarray, np.ndarray]:
+    """The estimate, and the summed weights of the groups behind each of its pixels."""
     size, height, width = noisy.shape
     tile_height = max(_TILE[0], math.prod(_TILE) // (width + 2 * settings.reach[1]) // SIDE * SIDE)
     tiles = list(product(_spans(height, tile_height, settings.shift), _spans(width, _TILE[1], settings.shift)))
@@ -116,7 +128,7 @@ def _run_pass(
         for window, part in parallel_map(filter_tile, tiles[start : start + wave]):
             sums[:, *window] += part
     sums[:size] /= sums[size]
-    return sums[:size]
+    return sums[:size], sums[size]
 
 
 def _covariance(noise: Noise) -> np.ndarray | None:

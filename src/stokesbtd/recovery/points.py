@@ -1,9 +1,9 @@
-"""Point sources. A patch with no look-alike is shrunk as if it were noise, so lone pixels get their light back."""
+"""Point sources. One pixel gives the network little to go on, so a plain test makes sure that they keep their light."""
 
 import numpy as np
 
-from stokesbtd.core.noise import Noise
 from stokesbtd.recovery.groups import least_variance
+from stokesbtd.recovery.local_axes import Channels
 from stokesbtd.runtime.compiled import kernel
 from stokesbtd.runtime.threads import parallel_map, row_bands
 
@@ -16,13 +16,13 @@ _AROUND = np.array([(-1, 0), (0, -1), (1, 0), (0, 1), (-1, -1), (-1, 1), (1, -1)
 
 
 def restore_points(
-    noisy: np.ndarray, cleaned: np.ndarray, basis: np.ndarray, noise: Noise, skipped: np.ndarray | None
+    noisy: np.ndarray, cleaned: np.ndarray, variances: np.ndarray, channels: Channels, skipped: np.ndarray | None
 ) -> None:
     """Put back, in place, each measured pixel that differs clearly from all eight of its denoised neighbours.
 
-    The images are (C, H, W), and the frames are the orthonormal `basis` times their channels.
+    The images are (C, H, W). The `variances` of such a pixel become those of its noise.
     """
-    size, height, width = noisy.shape
+    (size, height, width), basis, noise = noisy.shape, channels.basis, channels.noise
     least = least_variance(noise.gain)
     products = (basis[:, :, None] * basis[:, None]).reshape(len(basis), -1)
 
@@ -34,16 +34,17 @@ def restore_points(
         measured, estimate = noisy[:, rows, columns].T, cleaned[:, rows, columns].T
         around = cleaned[:, _mirrored(rows + _AROUND[:, :1], height), _mirrored(columns + _AROUND[:, 1:], width)].T
         lost = measured - estimate
-        variances = np.maximum(noise.variance((estimate + _OWN_LIGHT * lost) @ basis.T), least)
-        precisions = np.linalg.inv((variances @ products).reshape(-1, size, size))
+        of_frames = np.maximum(noise.variance((estimate + _OWN_LIGHT * lost) @ basis.T), least)
+        precisions = np.linalg.inv((of_frames @ products).reshape(-1, size, size))
         parts = lost[:, None], measured[:, None] - around, around - around[:, :1]
         losses, contrasts, spreads = (np.sum(part @ precisions * part, axis=2) for part in parts)
         texture = spreads.max(axis=1).clip(1e-30, _TEXTURE)
         share = _ramp(contrasts.min(axis=1) / _CLEAR[size]) * _ramp(losses[:, 0] / texture)
-        return rows, columns, share * lost.T
+        return rows, columns, share
 
-    for rows, columns, change in parallel_map(examine, row_bands(height, width)):
-        cleaned[:, rows, columns] += change
+    for rows, columns, share in parallel_map(examine, row_bands(height, width)):
+        cleaned[:, rows, columns] += share * (noisy[:, rows, columns] - cleaned[:, rows, columns])
+        variances[:, rows, columns] += share * (1 - variances[:, rows, columns])
 
 
 def _ramp(ratio: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The Stokes image of a measurement, and the public functions that stop at it or before it."""
 
+from functools import cached_property
 from typing import Literal, Unpack
 
 import numpy as np
@@ -15,11 +16,15 @@ from stokesbtd.core.settings import FrameSettings, documents, one_of, resolve
 from stokesbtd.prepare.arrays import as_frames
 from stokesbtd.prepare.door import measure
 from stokesbtd.prepare.noise.estimate import noise_of
+from stokesbtd.recovery.local_axes import Channels
 from stokesbtd.recovery.mosaic import Mosaic
-from stokesbtd.recovery.patches import denoise
+from stokesbtd.recovery.patches import Denoised, denoise
 from stokesbtd.recovery.pixelwise import invert, least_squares
+from stokesbtd.recovery.uncertainty import Estimate
 from stokesbtd.runtime.errors import InputError
 from stokesbtd.runtime.threads import serial_blas
+
+_INTERPOLATED = 1.35, 0.17, 0.17  # what the first stage of demosaicing makes of noise of variance 1, in local axes
 
 
 class Recovery:
@@ -34,17 +39,37 @@ class Recovery:
         return self.mosaic.measurement() if self.mosaic else self.measurement
 
     def stokes(self, method: str) -> np.ndarray:
+        """Without its errors, for which a per-pixel method would have to estimate the noise."""
+        if method == "patches":
+            return self._denoised().image
+        if self.mosaic:
+            return invert(self.mosaic.frames, self.measurement.matrix, in_cone=method == "cone")
+        return least_squares(self.measurement, in_cone=method == "cone")
+
+    def estimate(self, method: str) -> Estimate:
         measurement, mosaic = self.measurement, self.mosaic
-        if method in ("pinv", "cone"):
-            if mosaic:
-                return invert(mosaic.frames, measurement.matrix, in_cone=method == "cone")
-            return least_squares(measurement, in_cone=method == "cone")
-        if mosaic:
-            stokes = invert(mosaic.denoised_frames(noise_of(measurement)), measurement.matrix)
+        if method == "patches":
+            stokes, variances, _ = self._denoised()
         else:
-            stokes = denoise(least_squares(measurement), measurement, noise_of(measurement))
-        project_in_place(stokes.reshape(len(stokes), -1))
-        return stokes
+            stokes = self.stokes(method)
+            variances = np.array(_INTERPOLATED if mosaic else [1] * len(stokes), np.float32)[:, None, None]
+        channels = Channels.of(measurement.matrix, self.noise, measurement.peak)
+        flagged = None if measurement.valid is None else mosaic.flagged() if mosaic else measurement
+        return Estimate(stokes, channels, variances, mosaic is not None, flagged)
+
+    @cached_property
+    def noise(self) -> Noise:
+        return noise_of(self.measurement)
+
+    def _denoised(self) -> Denoised:
+        if self.mosaic:
+            denoised = self.mosaic.denoised(self.noise)
+        else:
+            denoised = denoise(least_squares(self.measurement), self.measurement, self.noise)
+        project_in_place(denoised.image.reshape(len(denoised.image), -1))
+        if denoised.dark is not None:
+            np.copyto(denoised.image, 0, where=denoised.dark)
+        return denoised
 
 
 @documents(FrameSettings)
@@ -90,4 +115,5 @@ def demosaic(raw: ArrayLike, cell: ArrayLike = (90, 45, 135, 0), **settings: Unp
         raise InputError(f"The mosaic has shape {image.shape}; pass one (H, W) image.")
     resolved = resolve(settings, FrameSettings, method="pinv", segment=False)
     with serial_blas():
-        return Mosaic(measure(image, instruments.mosaic(cell), resolved, Origin.of(raw), "The mosaic")).frames
+        measurement = measure(image, instruments.mosaic(cell), resolved, Origin.of(raw), "The mosaic")
+        return Mosaic(measurement).demosaiced(thorough=True)

@@ -1,6 +1,7 @@
 import errno
 import os
 import shutil
+from functools import partial
 
 import numpy as np
 import pytest
@@ -36,9 +37,16 @@ def undisturbed(tmp_path_factory, run):
     return source, series.contents(run(source, folder / "a.zarr").path)
 
 
+@pytest.fixture(scope="module")
+def of_low_rank(undisturbed, tmp_path_factory, run):
+    """Only such maps are blended."""
+    source, run = undisturbed[0], partial(run, rank=6)
+    return source, series.contents(run(source, tmp_path_factory.mktemp("low_rank") / "a.zarr").path), run
+
+
 @pytest.mark.parametrize("moment", ["Surveying: 2", "Processing: 3", "Blending: 2", "Writing"])
-def test_an_interrupted_run_resumes_to_the_same_bytes(moment, undisturbed, run, tmp_path):
-    source, expected = undisturbed
+def test_an_interrupted_run_resumes_to_the_same_bytes(moment, undisturbed, of_low_rank, run, tmp_path):
+    source, expected, run = of_low_rank if moment.startswith("Blending") else (*undisturbed, run)
     with pytest.raises(KeyboardInterrupt):
         run(source, tmp_path / "a.zarr", progress=stop_at(moment))
     assert not (tmp_path / "a.zarr").exists()
@@ -154,8 +162,8 @@ DAMAGES = {
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_after_a_power_cut_only_verified_work_is_kept(seed, undisturbed, run, tmp_path):
-    source, expected = undisturbed
+def test_after_a_power_cut_only_verified_work_is_kept(seed, of_low_rank, tmp_path):
+    source, expected, run = of_low_rank
     with pytest.raises(KeyboardInterrupt):
         run(source, tmp_path / "a.zarr", progress=stop_at(("Processing: 4", "Blending: 3", "Writing")[seed % 3]))
     rng = np.random.default_rng(seed)

@@ -14,6 +14,7 @@ from stokesbtd.runtime.files import publish
 RECORD = "run.json"  # lists the files of its run, and is the last to arrive
 RESULTS = (
     *(f"{image}.tif" for image in by_image(quantities(4, circular_light=True))),
+    "uncertainty.tif",
     "saturated.tif",
     "maps.tif",
     "labels.tif",

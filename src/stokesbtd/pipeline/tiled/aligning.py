@@ -11,13 +11,13 @@ import numpy as np
 from stokesbtd.core.measurement import Corrections, Measurement
 from stokesbtd.core.motion import Motion
 from stokesbtd.io.dataset import Dataset, Plane
-from stokesbtd.pipeline.blank import blank_motion
 from stokesbtd.pipeline.tiled.engine import Engine
 from stokesbtd.pipeline.tiled.job import Job
 from stokesbtd.pipeline.tiled.tasks import has_signal, valid_samples
 from stokesbtd.pipeline.tiled.tiles import Span, Tile
 from stokesbtd.prepare.corrections import may_align
 from stokesbtd.prepare.motion.window import choose_window
+from stokesbtd.recovery.blank import blank_motion
 from stokesbtd.runtime.errors import InputError
 
 Window = tuple[slice, slice]

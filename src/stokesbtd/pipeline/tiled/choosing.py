@@ -6,9 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from stokesbtd.btd.plan import Request
-from stokesbtd.btd.selection import choose_states
-from stokesbtd.btd.survey import Survey, merge_surveys
+from stokesbtd.btd.checks import Request
 from stokesbtd.pipeline.choices import Choices
 from stokesbtd.pipeline.tiled.collage import Patch, cut_patches, fit_patches, misfit
 from stokesbtd.pipeline.tiled.engine import Engine
@@ -16,6 +14,8 @@ from stokesbtd.pipeline.tiled.job import Job, Unreadable
 from stokesbtd.pipeline.tiled.tasks import examine_tile, fit_states, survey_tile
 from stokesbtd.pipeline.tiled.tiles import Tile
 from stokesbtd.prepare.corrections import may_align
+from stokesbtd.regions.states import choose_states
+from stokesbtd.regions.survey import Survey, merge_surveys
 from stokesbtd.runtime.errors import InputError
 
 _SAMPLED_TILES = 16
@@ -46,7 +46,7 @@ def examine(engine: Engine, job: Job, refuse_order: bool) -> Choices:
 
 def choose(engine: Engine, job: Job, choices: Choices, request: Request) -> Choices:
     """Add the saturation level and the states, for which every tile is surveyed."""
-    settings, tiles, saturation = job.pipeline.settings, job.tiling.survey_tiles(job.dataset), choices.saturation
+    settings, tiles, saturation = job.pipeline.settings, job.tiling.tiles(job.dataset), choices.saturation
     if not settings["segment"] and saturation != "auto":
         return choices
 
@@ -55,23 +55,24 @@ def choose(engine: Engine, job: Job, choices: Choices, request: Request) -> Choi
         choices = replace(choices, saturation=level)
     if survey is None:
         return choices
-    states, scene = _choose_states(engine, job.with_choices(choices), request, survey, richest)
+    states, scene, summary = _choose_states(engine, job.with_choices(choices), request, survey, richest)
     chosen = tuple(name for name in ("n_states", "rank") if getattr(request, name) is None)
-    return replace(choices, states=states if request.states is None else request.states, scene=scene, chosen=chosen)
+    states = states if request.states is None else request.states
+    return replace(choices, states=states, scene=scene, summary=summary, chosen=chosen)
 
 
 def _choose_states(
     engine: Engine, job: Job, request: Request, survey: Survey, richest: Tile
-) -> tuple[np.ndarray, str | None]:
-    """The states and the kind of scene. Those that no pixel shows alone come from a fit to one tile."""
+) -> tuple[np.ndarray, str | None, bool]:
+    """The states, the kind of scene, and whether they are a summary. Those of a mixture come from a fit to one tile."""
     if request.objective == "paper":
-        return _result(engine, fit_states, job, richest)[0] if request.states is None else request.states, None
-    palette = choose_states(survey, request.n_states, request.seed)
+        return _result(engine, fit_states, job, richest)[0] if request.states is None else request.states, None, False
+    palette = choose_states(survey, request.n_states)
     if request.scene == "mixture" or (request.scene == "auto" and not palette.distinct):
         [(_, fitted)] = engine.map(fit_states, job, [richest])
         if not isinstance(fitted, Unreadable) and fitted[1] == "mixture":
-            return fitted
-    return palette.states, "regions" if request.scene == "auto" else request.scene
+            return fitted[0], "mixture", False
+    return palette.states, "regions" if request.scene == "auto" else request.scene, palette.summary
 
 
 def _result(engine: Engine, task: Any, job: Job, tile: Tile) -> Any:

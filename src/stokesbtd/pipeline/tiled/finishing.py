@@ -7,19 +7,20 @@ from typing import Any
 import numpy as np
 
 from stokesbtd.core.label_colors import LABEL_COLORS
+from stokesbtd.core.quantity_table import with_errors
 from stokesbtd.io.container import read_json
 from stokesbtd.io.dataset import Plane
 from stokesbtd.io.write.files import display_range, write_csv, write_json
 from stokesbtd.io.write.folder import RECORD
 from stokesbtd.io.write.ome_zarr_metadata import Channel, describe_image, describe_plate
 from stokesbtd.pipeline.record import Record
-from stokesbtd.pipeline.region_table import labelled_rows, region_columns
 from stokesbtd.pipeline.results import map_names
 from stokesbtd.pipeline.tiled import store
 from stokesbtd.pipeline.tiled.job import Job
 from stokesbtd.pipeline.tiled.journal import Journal
 from stokesbtd.pipeline.tiled.overview import add_report, read_overview
 from stokesbtd.pipeline.tiled.tiles import Tile
+from stokesbtd.regions.table import labelled_rows, region_columns
 from stokesbtd.runtime.files import DRAFT_SUFFIX
 
 
@@ -105,8 +106,10 @@ def _describe_images(job: Job, title: str, overview: np.ndarray) -> None:
         Channel(one.channel, *display_range(image))
         for one, image in zip(job.instrument.quantities, overview, strict=False)
     ]
-    for name, color, image in zip(map_names(len(colors)), colors, overview[n_quantities:], strict=True):
+    for name, color, image in zip(map_names(len(colors)), colors, overview[n_quantities:], strict=False):
         channels.append(Channel(name, 0.0, display_range(image)[1], color))
+    for one, image in zip(with_errors(job.instrument.quantities), overview[len(channels) :], strict=True):
+        channels.append(Channel(one.error_channel, 0.0, display_range(image)[1]))
     reds = np.tile([1, 0, 0], (min(job.dataset.n_frames, 255), 1))
     labels = {name: colors if name == store.REGIONS else reds for name in store.label_names(bool(len(colors)))}
     images = store.image_names(job.dataset)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import zarr
 
+from stokesbtd.core.quantity_table import quantities, with_errors
 from stokesbtd.io.write.files import write_json
 from stokesbtd.io.write.folder import RECORD
 from stokesbtd.pipeline.report import report_content, write_report
@@ -33,12 +34,14 @@ def add_report(store: Path, record: dict[str, Any]) -> None:
         return
     shown = record["shown"]
     channels, level = read_overview(store, shown)
-    content = report_content(record, channels[: record["measurement"]["n_stokes"]], 2**level)
+    n_stokes = record["measurement"]["n_stokes"]
+    table = quantities(n_stokes, record["settings"]["birefringence"])
+    content = report_content(record, channels[:n_stokes], channels[-len(with_errors(table)) :], 2**level)
     if record["fit"]:
         n_states = record["fit"]["n_states"]
         labels = zarr.open_array(store / shown["image"] / "labels" / REGIONS / str(level), mode="r")
         content["labels"] = labels[shown["time"], shown["z"]]
-        content["maps"] = channels[-n_states:]
+        content["maps"] = channels[len(table) :][:n_states]
         content["areas"] = _areas(store / "regions.csv", n_states)
     record["files"] = sorted({*record["files"], "report.png"})
     write_json(store / RECORD, record)

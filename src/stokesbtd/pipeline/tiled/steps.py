@@ -12,7 +12,6 @@ from stokesbtd.btd.decompose import make_request
 from stokesbtd.core.origin import Origin
 from stokesbtd.core.settings import one_of
 from stokesbtd.io.dataset import Dataset
-from stokesbtd.pipeline.blank import Blank, check_blank_size
 from stokesbtd.pipeline.choices import Choices
 from stokesbtd.pipeline.pipeline import Pipeline, Show
 from stokesbtd.pipeline.record import Record
@@ -31,6 +30,7 @@ from stokesbtd.prepare.arrays import as_image
 from stokesbtd.prepare.corrections import may_align
 from stokesbtd.prepare.door import check_layout
 from stokesbtd.prepare.unacquired import EMPTY_PLANE
+from stokesbtd.recovery.blank import Blank, check_blank_size
 from stokesbtd.runtime.errors import InputError
 
 
@@ -147,7 +147,7 @@ class SeriesRun:
         def is_blended(tile: Tile) -> bool:
             return blends.get(tile.number) == n_neighbours(tile)
 
-        cut = [tile for tile in self.tiles if not tile.is_whole_plane and "ranks" in fits.get(tile.number, ())]
+        cut = [tile for tile in self.tiles if not tile.is_whole_plane and fits.get(tile.number, {}).get("low_rank")]
         for tile, outcome in engine.run("Blending", blend_tile, job, cut, is_blended):
             if isinstance(outcome, Unreadable):
                 raise InputError(outcome.cause)

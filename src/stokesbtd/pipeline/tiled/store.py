@@ -1,4 +1,4 @@
-"""The layout of the output: one image a position, whose channels are the Stokes image, its quantities and the maps."""
+"""The layout of the output: one image a position, with the Stokes image, its quantities, the maps and the errors."""
 
 import re
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from stokesbtd.core.quantity_table import with_errors
 from stokesbtd.io.dataset import Dataset
 from stokesbtd.io.write.ome_zarr_chunks import Pyramid
 from stokesbtd.pipeline.tiled.job import Job
@@ -73,7 +74,7 @@ def _step(step: float | None, picked: Sequence[int]) -> float | None:
 def create_arrays(job: Job) -> None:
     from stokesbtd.io.write.ome_zarr_metadata import create_levels  # imports Zarr, which workers can do without
 
-    n_channels = len(job.instrument.quantities) + len(job.states)
+    n_channels = len(job.instrument.quantities) + len(job.states) + len(with_errors(job.instrument.quantities))
     for index, name in enumerate(image_names(job.dataset)):
         create_levels(job.store / name, pyramid(job, index), n_channels)
         for label in label_names(job.pipeline.settings["segment"]):

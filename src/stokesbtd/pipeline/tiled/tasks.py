@@ -7,7 +7,6 @@ import numpy as np
 
 from stokesbtd.btd.decompose import fit_model
 from stokesbtd.btd.factors import blocks_of
-from stokesbtd.btd.survey import Survey, survey
 from stokesbtd.core.matrix import mix
 from stokesbtd.io.container import overlap
 from stokesbtd.io.stack import Stack
@@ -20,9 +19,8 @@ from stokesbtd.pipeline.tiled.journal import JOURNAL, Checksums
 from stokesbtd.pipeline.tiled.tiles import Tile
 from stokesbtd.pipeline.tiled.writer import TileWriter
 from stokesbtd.prepare.door import dark_level
-from stokesbtd.prepare.noise.estimate import noise_of
 from stokesbtd.prepare.saturation import find_saturation
-from stokesbtd.recovery.recover import Recovery
+from stokesbtd.regions.survey import Survey, survey
 
 _MIXTURE_SIDE = 512
 
@@ -68,8 +66,7 @@ def survey_tile(job: Job, tile: Tile) -> TileSurvey:
         level = find_saturation(samples, job.instrument)
     found = None
     if pipeline.settings["segment"] and has_signal(samples, job, pipeline, level) and _is_lit(pipeline):
-        frames = pipeline.for_model(Recovery(pipeline.measure(raw, job.origin)).frames())
-        found = survey(frames, noise_of(frames))
+        found = survey(pipeline.observe(raw, job.origin).points, tile.rows.core_in_window, tile.columns.core_in_window)
     return TileSurvey(float(samples.max()), level is not None, found)
 
 
@@ -87,8 +84,7 @@ def fit_states(job: Job, tile: Tile) -> tuple[np.ndarray, str | None]:
         valid_samples(raw, pipeline), job, pipeline, _level(pipeline)
     ):
         raw, pipeline = job.load(tile)
-    frames = pipeline.for_model(Recovery(pipeline.measure(raw, job.origin)).frames())
-    fit = fit_model(frames, pipeline.settings)
+    fit = fit_model(pipeline.observe(raw, job.origin), pipeline.settings)
     return fit.states, fit.scene
 
 
@@ -103,17 +99,19 @@ def process_tile(job: Job, tile: Tile) -> tuple[TileFacts, Checksums]:
     del samples
     analysis = pipeline.apply(Stack(raw, job.origin))
     fit = analysis.fit
-    if tile.is_whole_plane or pipeline.settings["method"] != "model":
+    factors = None if fit is None or tile.is_whole_plane else fit.factors  # low-rank maps wait to be blended
+    if factors is None or pipeline.settings["method"] != "model":
         write.stokes(analysis.stokes[:, *core])
+    write.errors(analysis.quantity_errors.data[:, *core])
     write.labels(store.SATURATED, analysis.saturated[core])
     if fit is not None:
         write.labels(store.REGIONS, fit.labels[core])
-        if tile.is_whole_plane:
-            write.maps(fit.maps)
+        if factors is None:
+            write.maps(fit.maps[:, *core])
         else:
-            factors = io.BytesIO()
-            np.savez(factors, a=fit.factors.a, b=fit.factors.b, ranks=fit.ranks)
-            write.file(_factors_name(tile), factors.getvalue())
+            file = io.BytesIO()
+            np.savez(file, a=factors.a, b=factors.b, ranks=factors.ranks)
+            write.file(_factors_name(tile), file.getvalue())
     facts = tile_facts(analysis.stokes, analysis.saturated, fit, core)
     return facts | {"border": analysis.corrections.border}, write.checksums
 

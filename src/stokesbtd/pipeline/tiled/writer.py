@@ -37,6 +37,9 @@ class TileWriter:
     def maps(self, maps: np.ndarray) -> None:
         self._channels(len(self.job.instrument.quantities), _halves(maps.astype(np.float32, copy=False)))
 
+    def errors(self, errors: np.ndarray) -> None:
+        self._channels(len(self.job.instrument.quantities) + len(self.job.states), _halves(errors))
+
     def labels(self, name: str, labels: np.ndarray) -> None:
         plane = self.tile.plane
         for level in range(len(self.pyramid.chunks)):

@@ -9,11 +9,13 @@ from stokesbtd.core.birefringence import divide_by_blank
 from stokesbtd.core.matrix import mix
 from stokesbtd.core.measurement import Measurement
 from stokesbtd.core.motion import Motion
+from stokesbtd.core.preview import thin
 from stokesbtd.prepare.corrections import registered
 from stokesbtd.prepare.motion.blank_motion import find_blank_motion
 from stokesbtd.prepare.noise.estimate import noise_of
 from stokesbtd.recovery.pixelwise import least_squares
 from stokesbtd.recovery.recover import Recovery
+from stokesbtd.recovery.uncertainty import Estimate
 from stokesbtd.runtime.errors import InputError
 from stokesbtd.runtime.threads import parallel_map, row_bands
 
@@ -27,11 +29,13 @@ class Blank:
     stokes: np.ndarray
     brightness: float  # mean s0
     pole: int  # the sign of s3 if the light is circular, so that its retardance can be undone; else 0
+    like: Estimate  # a flat field has the same errors everywhere, so this needs no image of its own
 
     @staticmethod
     def of(measurement: Measurement, motion: Motion | None, method: str) -> "Blank":
         """Recovered as the sample will be, so that its noise is not printed on each image."""
-        stokes = Recovery(registered(measurement, motion)).stokes("patches" if method == "model" else method)
+        estimate = Recovery(registered(measurement, motion)).estimate("patches" if method == "model" else method)
+        stokes, variances = estimate.stokes, thin(estimate.variances).mean(axis=(1, 2), keepdims=True)
         mean = stokes.mean(axis=(1, 2), dtype=np.float64)
         if not mean[0] > 0:
             raise InputError(
@@ -41,10 +45,20 @@ class Blank:
         pole = int(measurement.instrument.circular_light)
         if not pole and len(mean) == 4 and abs(mean[3]) > mean[0] / 2:
             pole = int(np.sign(mean[3]))
-        return Blank(stokes, float(mean[0]), pole)
+        like = Estimate(np.empty(0), estimate.channels, variances, estimate.is_mosaic)
+        return Blank(stokes, float(mean[0]), pole, like)
 
     def divide(self, stokes: np.ndarray) -> np.ndarray:
         return divide_by_blank(stokes, self.stokes, self.pole)
+
+    def divide_with_errors(self, band: np.ndarray, parts: np.ndarray, rows: slice) -> tuple[np.ndarray, np.ndarray]:
+        """Some rows of a Stokes image over the blank, and the parts of their error, with the blank's own added."""
+        reference = self.stokes[:, rows]
+        divided = divide_by_blank(band, reference, self.pole)
+        errors = [divide_by_blank(part, reference, self.pole) for part in parts]
+        for part in replace(self.like, stokes=self.stokes).errors(rows):
+            errors.append(divide_by_blank(band, reference + part, self.pole) - divided)
+        return divided, np.where(reference[0] > 0, errors, np.nan)
 
     def divide_frames(self, measurement: Measurement) -> Measurement:
         """The frames, and their noise, as they would be under an ideal blank."""

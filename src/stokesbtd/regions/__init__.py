@@ -1,0 +1,1 @@
+"""States, labels and maps, read from a recovered image and its errors."""
