@@ -279,8 +279,7 @@ def share_rows(options, folder):
             seconds, _, status, printed, errors = launch([*words, case.output()], ("-c", CLOCKED))
             assert status == 0, errors
             runs.append([seconds, *map(float, printed.splitlines()[-1].split())])
-        seconds, recover, with_recovery, computing = min(runs)
-        decompose = with_recovery - recover
+        seconds, recover, decompose, computing = min(runs)
         shares = (f"{1 - part / seconds:.1%}" for part in (computing, decompose + recover))
         yield name, seconds, recover, decompose, *shares, peer or "-", f"1/{peer / seconds:.0f}" if peer else "-"
 

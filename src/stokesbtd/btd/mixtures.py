@@ -50,7 +50,9 @@ class MixtureSearch:
         self.trials: dict[tuple[int, int], Trial] = {}
 
         flat = self.target.planes.reshape(len(self.target.root), -1).astype(np.float64)
-        energies, axes = np.linalg.eigh(flat @ flat.T)
+        whole = np.delete(flat, self.target.gaps.pixels, axis=1)  # filled-in pixels are noisier, like a second state
+        whole = whole if whole.size > flat.size / 4 else flat
+        energies, axes = np.linalg.eigh(whole @ whole.T * (flat.size / whole.size))
         self.noise = variance / self.target.cost_unit * flat.size
         self.variation = energies[:-1].sum()  # the energy that a single state cannot explain
         self.floor = _NEARLY_EXACT * self.variation + 1e-12 * flat.size

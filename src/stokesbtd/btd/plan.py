@@ -42,7 +42,7 @@ def make_plan(observation: Observation, request: Request) -> Plan:
     if request.scene == "auto" or states is None:
         surveyed = survey(observation.points)
         palette = choose_states(surveyed, request.n_states)
-        if request.scene == "auto" and not palette.distinct:
+        if request.scene == "auto" and palette.may_be_mixture:
             search = _search(observation, request)
             if search.is_mixture():
                 return _mixture_plan(observation, request, search)

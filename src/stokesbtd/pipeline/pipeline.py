@@ -56,25 +56,25 @@ class Pipeline:
     def fit(self, sample: ArrayLike, progress: Show | None = None) -> Self:
         """Decide from these frames all that the settings leave open."""
         with serial_blas():
-            self._fit(sample, Origin.of(sample), progress or show_nothing)
+            show = progress or show_nothing
+            self._choose_model(*self._start(sample, Origin.of(sample), show), show)
         return self
 
     def apply(self, frames: ArrayLike, progress: Show | None = None) -> Analysis:
         """The results for these frames, with what `fit` has decided. The pipeline does not change."""
         if self.choices is None:
             raise InputError("The pipeline has not been fitted; call its `fit` with a sample of frames first.")
-        show, origin = progress or show_nothing, Origin.of(frames)
+        origin = Origin.of(frames)
         with serial_blas():
-            observation = self.observe(frames, origin)
-            settled = self.with_settings(**self.choices.as_settings(observation.measurement.size))
-            fit = settled._decompose(observation, show)
-            return self._finish(observation, fit and replace(fit, summary=self.choices.summary), origin, show)
+            return self.results(self.observe(frames, origin), origin, progress or show_nothing)
 
     def fit_apply(self, frames: ArrayLike, progress: Show | None = None) -> Analysis:
         """`fit` and then `apply` on the same frames, without doing the work that they share twice."""
         show, origin = progress or show_nothing, Origin.of(frames)
         with serial_blas():
-            return self._finish(*self._fit(frames, origin, show), origin, show)
+            observation, choices = self._start(frames, origin, show)
+            self._recover(observation, show)
+            return self._finish(observation, self._choose_model(observation, choices, show), origin)
 
     def examine(self, sample: ArrayLike, origin: Origin) -> tuple[Measurement, Choices]:
         """A sample past the door, and what its frames decide apart from the states."""
@@ -99,6 +99,13 @@ class Pipeline:
 
     def observe(self, frames: ArrayLike, origin: Origin) -> Observation:
         return Observation(self.measure(frames, origin), self.blank)
+
+    def results(self, observation: Observation, origin: Origin, show: Show = show_nothing) -> Analysis:
+        assert self.choices is not None
+        self._recover(observation, show)
+        settled = self.with_settings(**self.choices.as_settings(observation.measurement.size))
+        fit = settled._decompose(observation, show)
+        return self._finish(observation, fit and replace(fit, summary=self.choices.summary), origin)
 
     def blank_frames(self, gamma: Gamma) -> Measurement | None:
         """The blank past the door, with the sample's encoding. It is not yet moved."""
@@ -129,17 +136,23 @@ class Pipeline:
             other.blank = replace(self.blank, stokes=np.array(self.blank.stokes[:, rows, columns]))
         return other
 
-    def _fit(self, sample: ArrayLike, origin: Origin, show: Show) -> tuple[Observation, Decomposition | None]:
+    def _start(self, sample: ArrayLike, origin: Origin, show: Show) -> tuple[Observation, Choices]:
         show("Checking the frames")
         measurement, choices = self.examine(sample, origin)
         if blank := self.blank_frames(choices.gamma):
             check_blank_size(blank.size, measurement.size)
             choices = replace(choices, blank_motion=blank_motion(blank, measurement, self.settings["register"]))
             self.blank = Blank.of(blank, choices.blank_motion, self.settings["method"])
-        observation = Observation(measurement, self.blank)
+        return Observation(measurement, self.blank), choices
+
+    def _recover(self, observation: Observation, show: Show) -> None:
+        show("Recovering the Stokes image")
+        observation.recovered(self.settings["method"])
+
+    def _choose_model(self, observation: Observation, choices: Choices, show: Show) -> Decomposition | None:
         fit = self._decompose(observation, show)
         self.choices = choices if fit is None else choices.with_model(fit)
-        return observation, fit
+        return fit
 
     def _decompose(self, observation: Observation, show: Show) -> Decomposition | None:
         if not self.settings["segment"]:
@@ -147,11 +160,10 @@ class Pipeline:
         show("Decomposing")
         return fit_model(observation, self.settings, lambda step: show(f"Decomposing: iteration {step.iteration}"))
 
-    def _finish(self, observation: Observation, fit: Decomposition | None, origin: Origin, show: Show) -> Analysis:
+    def _finish(self, observation: Observation, fit: Decomposition | None, origin: Origin) -> Analysis:
         assert self.choices is not None
-        show("Recovering the Stokes image")
         measurement, method = observation.measurement, self.settings["method"]
-        stokes, estimate = observation.recovered("patches" if method == "model" else method)
+        stokes, estimate = observation.recovered(method)
         if fit is not None and method == "model":
             stokes = fit.stokes if observation.unseen is None else np.where(observation.unseen, 0, fit.stokes)
         errors = Errors(stokes, estimate, self.blank, method == "model" or observation.unseen is not None)

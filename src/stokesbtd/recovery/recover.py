@@ -41,7 +41,7 @@ class Recovery:
     def stokes(self, method: str) -> np.ndarray:
         """Without its errors, for which a per-pixel method would have to estimate the noise."""
         if method == "patches":
-            return self._denoised().image
+            return self.denoised.image
         if self.mosaic:
             return invert(self.mosaic.frames, self.measurement.matrix, in_cone=method == "cone")
         return least_squares(self.measurement, in_cone=method == "cone")
@@ -49,7 +49,7 @@ class Recovery:
     def estimate(self, method: str) -> Estimate:
         measurement, mosaic = self.measurement, self.mosaic
         if method == "patches":
-            stokes, variances, _ = self._denoised()
+            stokes, variances, _ = self.denoised
         else:
             stokes = self.stokes(method)
             variances = np.array(_INTERPOLATED if mosaic else [1] * len(stokes), np.float32)[:, None, None]
@@ -61,7 +61,8 @@ class Recovery:
     def noise(self) -> Noise:
         return noise_of(self.measurement)
 
-    def _denoised(self) -> Denoised:
+    @cached_property
+    def denoised(self) -> Denoised:
         if self.mosaic:
             denoised = self.mosaic.denoised(self.noise)
         else:

@@ -7,9 +7,10 @@ from typing import Self
 
 import numpy as np
 
+from stokesbtd.regions.cloud import distances_to
 from stokesbtd.regions.points import Points
 from stokesbtd.regions.ranks import needed_ranks
-from stokesbtd.regions.states import UNEXPLAINED, beyond_errors, distances_to
+from stokesbtd.regions.states import UNEXPLAINED, beyond_errors
 from stokesbtd.regions.survey import Survey
 from stokesbtd.regions.table import region_sums
 from stokesbtd.runtime.threads import parallel_map, row_bands

@@ -18,7 +18,8 @@ class Observation:
         self._results: dict[str, tuple[np.ndarray, Estimate]] = {}
 
     def recovered(self, method: str) -> tuple[np.ndarray, Estimate]:
-        """The Stokes image as it is reported, and the estimate that it comes from."""
+        """The Stokes image as it is reported, and the estimate that it comes from. A model starts from patches."""
+        method = "patches" if method == "model" else method
         if method not in self._results:
             estimate = self.recovery.estimate(method)
             stokes = estimate.stokes if self.blank is None else self.blank.divide(estimate.stokes)

@@ -24,7 +24,7 @@ _SAMPLED_PATCHES = 256
 
 def examine(engine: Engine, job: Job, refuse_order: bool) -> Choices:
     """The noise, the gamma and the order of the frames."""
-    tiles = job.tiling.survey_tiles(job.dataset)
+    tiles = job.tiling.examined_tiles(job.dataset)
     engine.show("Checking the frames")
     if len(tiles) == 1:
         choices, _ = _result(engine, examine_tile, job, tiles[0])
@@ -68,7 +68,7 @@ def _choose_states(
     if request.objective == "paper":
         return _result(engine, fit_states, job, richest)[0] if request.states is None else request.states, None, False
     palette = choose_states(survey, request.n_states)
-    if request.scene == "mixture" or (request.scene == "auto" and not palette.distinct):
+    if request.scene == "mixture" or (request.scene == "auto" and palette.may_be_mixture):
         [(_, fitted)] = engine.map(fit_states, job, [richest])
         if not isinstance(fitted, Unreadable) and fitted[1] == "mixture":
             return fitted[0], "mixture", False

@@ -16,6 +16,7 @@ from stokesbtd.io.write.folder import RECORD
 from stokesbtd.pipeline.tiled.identity import difference, digest
 from stokesbtd.pipeline.tiled.journal import JOURNAL, Journal
 from stokesbtd.pipeline.tiled.ownership import Ownership
+from stokesbtd.pipeline.tiled.shelf import SHELVED
 from stokesbtd.pipeline.tiled.store import recorded_arrays
 from stokesbtd.runtime.errors import InputError
 from stokesbtd.runtime.files import publish
@@ -62,6 +63,8 @@ class Destination:
                 )
             for job in journal.folder.glob("*.job"):  # stops the tasks that an earlier driver left running
                 job.unlink()
+            for shelved in journal.folder.glob(f"*{SHELVED}"):
+                shelved.unlink(missing_ok=True)
             try:
                 yield journal, resume
             except BaseException:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
+from uuid import uuid4
 
 import numpy as np
 
@@ -46,6 +47,7 @@ class Job:
     threads: int
     alignments: Mapping[Plane, Corrections] = field(default_factory=dict)  # the tiles of a plane share one
     images: tuple[str, ...] = ()  # of the pipeline, which are in files
+    attempt: str = field(default_factory=lambda: uuid4().hex)
     posted: Path | None = None  # on a worker, the file that the job came from
 
     @property

@@ -18,7 +18,7 @@ _CHUNK = re.compile(r"(c|\d+)(/\d+)*")
 _DRAFT = re.compile(rf"[0-9a-f]{{32}}{re.escape(DRAFT_SUFFIX)}")
 _IN_JOURNAL = re.compile(
     rf"{JOURNAL}(/(lock|tiles\.jsonl|plan\.json|workers\.log|(dark|mask|blank)\.npy|factors\d+\.npz"
-    r"|[0-9a-f]{16}\.job|replaced(/.*)?))?"
+    r"|[0-9a-f]{16}\.job|[0-9a-f]{32}-\d+\.recovered|replaced(/.*)?))?"
 )
 
 

@@ -9,13 +9,13 @@ from stokesbtd.btd.decompose import fit_model
 from stokesbtd.btd.factors import blocks_of
 from stokesbtd.core.matrix import mix
 from stokesbtd.io.container import overlap
-from stokesbtd.io.stack import Stack
 from stokesbtd.pipeline.choices import Choices
 from stokesbtd.pipeline.pipeline import Pipeline, count_saturated
 from stokesbtd.pipeline.record import TileFacts, tile_facts
 from stokesbtd.pipeline.tiled import store
 from stokesbtd.pipeline.tiled.job import Job
 from stokesbtd.pipeline.tiled.journal import JOURNAL, Checksums
+from stokesbtd.pipeline.tiled.shelf import shelve, unshelve
 from stokesbtd.pipeline.tiled.tiles import Tile
 from stokesbtd.pipeline.tiled.writer import TileWriter
 from stokesbtd.prepare.door import dark_level
@@ -66,7 +66,9 @@ def survey_tile(job: Job, tile: Tile) -> TileSurvey:
         level = find_saturation(samples, job.instrument)
     found = None
     if pipeline.settings["segment"] and has_signal(samples, job, pipeline, level) and _is_lit(pipeline):
-        found = survey(pipeline.observe(raw, job.origin).points, tile.rows.core_in_window, tile.columns.core_in_window)
+        observation = pipeline.observe(raw, job.origin)
+        found = survey(observation.points, tile.rows.core_in_window, tile.columns.core_in_window)
+        shelve(job, tile, observation.recovery)
     return TileSurvey(float(samples.max()), level is not None, found)
 
 
@@ -97,7 +99,10 @@ def process_tile(job: Job, tile: Tile) -> tuple[TileFacts, Checksums]:
     if not has_signal(samples, job, pipeline, level) or not _is_lit(pipeline):
         return _write_empty(write, samples[:, *core] >= (level or np.inf)), write.checksums
     del samples
-    analysis = pipeline.apply(Stack(raw, job.origin))
+    observation = pipeline.observe(raw, job.origin)
+    unshelve(job, tile, observation.recovery)
+    analysis = pipeline.results(observation, job.origin)
+    del observation
     fit = analysis.fit
     factors = None if fit is None or tile.is_whole_plane else fit.factors  # low-rank maps wait to be blended
     if factors is None or pipeline.settings["method"] != "model":

@@ -18,7 +18,7 @@ MARGIN = TILE_MARGIN  # read around a tile. A multiple of the mosaic cell and of
 _BLEND = 48  # maps fade from tile to tile over this many pixels on each side of their border
 _LARGEST_TILE = 8192
 _LARGEST_CHUNK, _SMALLEST_CHUNK = 1024, 8
-_SURVEYED_WHOLE = 2560**2  # pixels
+_EXAMINED_WHOLE = 2560**2  # pixels
 _OVERVIEW = 512  # the pyramid ends at this side
 
 
@@ -91,9 +91,9 @@ class Tiling:
             )
         return _numbered(dataset, [list(product(*map(self.spans, one.size))) for one in dataset.positions])
 
-    def survey_tiles(self, dataset: Dataset) -> list[Tile]:
-        """A survey needs little memory, so it takes a plane whole where it can. The states then ignore the tiling."""
-        largest = max(_SURVEYED_WHOLE, 4 * self.side**2)
+    def examined_tiles(self, dataset: Dataset) -> list[Tile]:
+        """The checks of the frames need little memory, so they take a plane whole where they can."""
+        largest = max(_EXAMINED_WHOLE, 4 * self.side**2)
         grids = [
             list(product(*([Span(0, n, n)] if math.prod(one.size) <= largest else self.spans(n) for n in one.size)))
             for one in dataset.positions
