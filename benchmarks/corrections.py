@@ -2,7 +2,8 @@
 
 import numpy as np
 from common import parser, print_table, timed
-from registration import INSTRUMENTS, move, regions
+from recovery_scenes import move
+from registration import INSTRUMENTS, regions
 from scipy import ndimage
 
 import stokesbtd as sb

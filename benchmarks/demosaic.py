@@ -34,7 +34,8 @@ def error_rows(truths, peers):
         for snr in (np.inf, 20):
             raw = capture(truth, snr)
             theirs = [error_db(by_peer(raw, *peer), truth) for peer in peers.values()]
-            ours = [error_db(sb.recover(raw, CAMERA, method=m, saturation=None), truth) for m in ("pinv", "patches")]
+            demosaiced = sb.recover(sb.demosaic(raw, saturation=None), LINEAR, method="pinv", saturation=None)
+            ours = [error_db(one, truth) for one in (demosaiced, sb.recover(raw, CAMERA, saturation=None))]
             gain = min(theirs, default=np.nan) - ours[0]
             yield name, "none" if snr == np.inf else f"{snr} dB", *theirs, *ours, gain
 

@@ -1,4 +1,4 @@
-"""Accuracy and time of `recover`, beside the pseudo-inverse, non-local means, the low-rank model and BM3D.
+"""Accuracy and time of `recover`, beside the pseudo-inverse, non-local means and BM3D.
 
 The peers are told the true noise, get whitened and decorrelated channels, and are projected onto the cone.
 Each is left out where it is not installed.
@@ -38,7 +38,6 @@ def block_matching(channels, sigma):
 
 def methods(frames, instrument, sigma):
     yield "pseudo-inverse", partial(sb.recover, frames, instrument, method="pinv")
-    yield "low-rank model", lambda: sb.decompose(frames, instrument).stokes
     for name, module, denoiser in (("non-local means", "skimage", non_local_means), ("BM3D", "bm3d", block_matching)):
         if find_spec(module):
             yield name, partial(with_peer, denoiser, frames, instrument, sigma)
@@ -71,11 +70,13 @@ def accuracy_rows(name, truth, instrument, snrs):
 def speed_rows(truth, instrument, side):
     truth = np.pad(truth, ((0, 0), (0, side), (0, side)), "symmetric")[:, :side, :side]
     sigma = np.sqrt(np.mean(mix(instrument, truth) ** 2)) / 10
-    runs = dict(methods(sb.simulate.measure(truth, instrument, 20), instrument, sigma))
-    ours = timed(runs["recover"], 3)[0]
-    for method in ("recover", "non-local means", "BM3D"):
+    frames = sb.simulate.measure(truth, instrument, 20)
+    runs = dict(methods(frames, instrument, sigma))
+    ours = timed(runs["recover"], 5)[0]
+    runs["analyze, with uncertainty"] = lambda: sb.analyze(frames, instrument, segment=False).uncertainty
+    for method, repeats in {"recover": 0, "analyze, with uncertainty": 5, "non-local means": 1, "BM3D": 1}.items():
         if method in runs:
-            seconds = ours if method == "recover" else timed(runs[method])[0]
+            seconds = timed(runs[method], repeats)[0] if repeats else ours
             yield f"{len(truth)} x {side} x {side}", method, seconds, seconds / side**2 * 1e6, seconds / ours
 
 

@@ -2,10 +2,18 @@
 
 import numpy as np
 from common import brain
+from scipy import fft, ndimage
 
 import stokesbtd as sb
 
 LINEAR = sb.instruments.linear()
+CELL_OFFSETS = np.array([(1, 1), (-1, 1), (-1, -1), (1, -1)]) / 4  # of a mosaic's four frames, in cells
+
+
+def move(frames, shifts):
+    padded = np.pad(frames, ((0, 0), (16, 16), (16, 16)), "reflect")
+    spectra = [ndimage.fourier_shift(fft.fft2(frame), shift) for frame, shift in zip(padded, shifts, strict=True)]
+    return fft.ifft2(spectra).real[:, 16:-16, 16:-16]
 
 
 def _binned(frames, instrument, factor):
@@ -14,9 +22,10 @@ def _binned(frames, instrument, factor):
     return sb.project_to_cone(sb.recover(blocks.mean(axis=(2, 4)), instrument, method="pinv", saturation=None))
 
 
-def _mosaic_frames(path):
-    raw = np.asarray(sb.read(path))[0]
-    return np.array([raw[1::2, 1::2], raw[0::2, 1::2], raw[0::2, 0::2], raw[1::2, 0::2]]) / 255
+def _mosaic_frames(path, gamma=1):
+    """The four angles, each moved to the centre of its cell."""
+    raw = (np.asarray(sb.read(path))[0] / 255) ** gamma
+    return move(np.array([raw[1::2, 1::2], raw[0::2, 1::2], raw[0::2, 0::2], raw[1::2, 0::2]]), CELL_OFFSETS)
 
 
 def scenes(data, quick):
@@ -27,7 +36,7 @@ def scenes(data, quick):
         return found
     retarder = np.loadtxt(data / "smileys/instrument.csv", delimiter=",", skiprows=1)
     smileys = sb.read([data / f"smileys/45_{angle}.png" for angle in (0, 23, 45, 68, 90, 113, 135, 158)])
-    filters = _mosaic_frames(data / "polarizers/polarizer_IMX250MZR.png") ** 2.2
+    filters = _mosaic_frames(data / "polarizers/polarizer_IMX250MZR.png", gamma=2.2)
     return found | {
         "brain": (_binned(*tissue, 2), sb.instruments.six_state()),
         "brain-qlipp": (_binned(*tissue, 2), tissue[1]),

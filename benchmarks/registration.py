@@ -6,7 +6,8 @@ from importlib.util import find_spec
 import numpy as np
 import recovery_scenes
 from common import parser, print_table
-from scipy import fft, ndimage
+from recovery_scenes import move
+from scipy import ndimage
 
 import stokesbtd as sb
 from stokesbtd.prepare.motion.registration import find_motion
@@ -19,7 +20,6 @@ INSTRUMENTS = {
     "3 angles": sb.instruments.linear([0, 60, 120]),
     "QLIPP": sb.instruments.qlipp(0.07),
 }
-CELL_OFFSETS = np.array([(1, 1), (-1, 1), (-1, -1), (1, -1)]) / 4  # of a mosaic's four frames, in cells
 
 
 def regions(matrix, shape, seed):
@@ -35,15 +35,7 @@ def scenes(options):
         if name == "regions":
             continue
         clean = np.tensordot(matrix, stokes * 2000 / stokes[0].mean(), 1)
-        if name in ("fruits", "polarizers"):
-            clean = move(clean, CELL_OFFSETS / 4)  # they are binned by 4
         yield name, ndimage.gaussian_filter(clean, (0, 0.6, 0.6)), matrix
-
-
-def move(frames, shifts):
-    padded = np.pad(frames, ((0, 0), (16, 16), (16, 16)), "reflect")
-    spectra = [ndimage.fourier_shift(fft.fft2(frame), shift) for frame, shift in zip(padded, shifts, strict=True)]
-    return fft.ifft2(spectra).real[:, 16:-16, 16:-16]
 
 
 def ours(frames, matrix):

@@ -49,7 +49,7 @@ def rows_of_scene(rng, measured):
 
 
 def main():
-    measured, n_examples, n_steps = parse(__doc__, examples=4000, steps=60_000)
+    measured, n_examples, n_steps = parse(__doc__, examples=2500, steps=60_000)
     rng = np.random.default_rng(0)
     rows = torch.from_numpy(np.ascontiguousarray(np.vstack([rows_of_scene(rng, measured) for _ in range(n_examples)])))
     layers = [nn.Linear(*shape) for shape in ((rows.shape[1] - 17, WIDTH), (WIDTH, WIDTH), (WIDTH, WIDTH), (WIDTH, 16))]

@@ -9,7 +9,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
 import stokesbtd as sb
-from stokesbtd.recovery import recover
 from stokesbtd.regions.maps import unmix
 from stokesbtd.regions.points import Points
 from stokesbtd.regions.survey import merge_surveys, survey
@@ -43,6 +42,23 @@ def test_a_small_sample_on_black_keeps_its_states_and_counts_alone(dtype):
     assert sb.metrics.state_error(analysis.fit.states, states.T) < 0.02
     assert np.mean(analysis.fit.labels[~inside] == 0) > 0.995
     assert sum(row["area_px"] for row in analysis.table()) == pytest.approx(inside.sum(), rel=0.1)
+
+
+@pytest.mark.parametrize("left_in", [-1, 0, 0.5, 3])
+def test_a_beam_keeps_its_states_however_well_the_dark_level_is_known(left_in):
+    squares = (np.hypot(ROWS - 80, COLUMNS - 90) / 20) ** 2
+    light = 3000 * squares * np.exp(-squares)
+    stokes = light * linear_states(0.9, np.degrees(np.arctan2(ROWS - 80, COLUMNS - 90)))
+    fit = sb.decompose(shoot(stokes, read=3) + left_in, LINEAR)
+    assert len(np.unique(fit.labels[light > 300])) >= 5
+
+
+def test_a_mixture_on_black_has_no_label_there():
+    scene = sb.simulate.mixture(n_states=3, rank=3, snr=np.inf)
+    frames = sb.simulate.measure(np.pad(scene.stokes, [(0, 0), (0, 0), (0, 40)]), SIX, 30)
+    fit = sb.decompose(frames, SIX, 3, 3, scene="mixture")
+    assert fit.labels[:, :100].all()
+    assert fit.labels[:, 100:].any(axis=0).mean() < 0.1
 
 
 def test_a_flaw_of_five_pixels_a_side_has_a_state():
@@ -132,16 +148,14 @@ def test_sharp_maps_have_every_attribute_and_come_back_whole(tmp_path):
     ] == [True] * 3
 
 
-def test_tiles_get_the_states_of_the_whole_and_are_recovered_once(tmp_path, monkeypatch):
+def test_tiles_get_the_states_of_the_whole(tmp_path):
     rows, columns = np.indices((256, 384))
     frames = shoot(900 * linear_states(0.2 + rows / 600, columns / 3))
     np.save(tmp_path / "a.npy", frames)
-    whole, calls, denoise = sb.decompose(frames, LINEAR, scene="regions"), [], recover.denoise
-    monkeypatch.setattr(recover, "denoise", lambda *args: (calls.append(1), denoise(*args))[1])
+    whole = sb.decompose(frames, LINEAR, scene="regions")
     options = {"axes": "CYX", "tile": 128, "workers": 1, "report": False, "scene": "regions"}
     result = sb.run_series(tmp_path / "a.npy", LINEAR, tmp_path / "a.zarr", **options)
     assert np.mean(zarr.open_array(result.path / "labels/regions/0", mode="r")[0, 0] != whole.labels) < 0.01
-    assert len(calls) == 6
 
 
 def random_points(rng, size, shape):

@@ -123,12 +123,17 @@ def _result(
         chosen=tuple(name for name in ("n_states", "rank") if getattr(request, name) is None),
         summary=plan.summary,
         region_labels=labels,
-        empty=observation.empty if labels is not None else _without_valid_sample(observation.frames),
+        empty=observation.empty if labels is not None else _unlabelled(observation, request),
     )
 
 
-def _without_valid_sample(frames: Measurement) -> np.ndarray | None:
-    return None if frames.valid is None else np.asarray(~frames.valid.any(axis=0))
+def _unlabelled(observation: Observation, request: Request) -> np.ndarray | None:
+    """Where the largest of low-rank maps means nothing."""
+    valid = observation.frames.valid
+    empty = None if valid is None else np.asarray(~valid.any(axis=0))
+    if request.objective == "paper" or not (dark := observation.recovered("patches")[0][0] == 0).any():
+        return empty
+    return np.asarray(dark if empty is None else dark | empty)
 
 
 def _start(

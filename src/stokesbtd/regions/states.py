@@ -16,8 +16,10 @@ from stokesbtd.regions.survey import FINEST, Survey
 from stokesbtd.runtime.limits import MAX_STATES
 
 UNEXPLAINED = 0.1  # the share of the scene's variance that the states may leave
-SUMMARY_STATES = 6  # the most that share a continuous scene, beside its small distinct regions
+# How many may share a continuous scene. Each further choice would be one more for the noise to tip.
+SUMMARY_STATES = 2, 4, 6
 _SAME = 0.004  # variation in the Poincare ball that is too slight to sum up
+_RIPPLE = 0.5  # see `Cloud._rippled`
 _SMALL = 0.02  # of the largest peak's pixels
 _SPREAD = 0.5  # of the variance that the peaks leave, as the least width of a peak
 _NOISE = 2.0  # variances of the error that no split could explain
@@ -36,18 +38,20 @@ def choose_states(survey: Survey, n_states: int | None = None) -> Palette:
     spread, (peaks, areas) = 0.0, find_peaks(survey, 0.0)
     while (wanted := _SPREAD * _left(survey, peaks, survey.variances)) > 1.2 * spread + FINEST**2:
         spread, (peaks, areas) = wanted, find_peaks(survey, wanted)
-    cloud = Cloud(survey.points, survey.counts / (survey.variances + spread), survey.noise)
+    cloud = Cloud(survey.points, survey.counts / (survey.variances + spread), survey.noise, np.sqrt(survey.variances))
     centres = cloud.settled(peaks)
     variance = _left(survey, np.average(survey.points, 0, survey.counts)[None], survey.noise)
     tolerated = UNEXPLAINED * variance + _SAME**2
     if summary := _left(survey, centres, survey.noise) > tolerated:
         # Whether a small peak was found must change neither the weights nor the large states, so it joins them last.
-        cloud = replace(cloud, weights=survey.counts / (survey.noise + _SPREAD * variance))
+        cloud = replace(cloud, weights=survey.counts / (survey.noise + tolerated), ripple=_RIPPLE)
         is_small = areas < _SMALL * areas.max()
         centres = cloud.settled(peaks[~is_small])
-        while len(centres) < (SUMMARY_STATES if n_states is None else n_states - is_small.sum()):
-            finer = cloud.settled(cloud.split(centres))
-            if n_states is None and not (_left(survey, centres, survey.noise) > tolerated and cloud.are_apart(finer)):
+        for count in SUMMARY_STATES if n_states is None else [n_states - is_small.sum()]:
+            if not n_states and _left(survey, centres, survey.noise) <= tolerated:
+                break
+            finer = cloud.improved(cloud.resized(centres, max(count, len(centres))))
+            if not n_states and not cloud.are_apart(finer):
                 break
             centres = finer
         is_new = distances_to(peaks, centres) > _left(survey, centres, survey.noise)

@@ -57,7 +57,7 @@ def test_tiles_do_not_change_the_states_of_a_continuous_scene(run, tmp_path):
 
 
 def test_a_slide_that_is_surveyed_in_tiles_keeps_the_state_in_its_corner(slide, run, tmp_path, monkeypatch):
-    monkeypatch.setattr(tiles, "_SURVEYED_WHOLE", 0)
+    monkeypatch.setattr(tiles, "_EXAMINED_WHOLE", 0)
     path, labels, _ = slide
     result = run(path, tmp_path / "a.zarr", rank=1)
     assert sb.metrics.state_error(result.states, series.STATES) < 0.02
