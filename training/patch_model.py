@@ -18,7 +18,7 @@ class Network(nn.Module):
     def __init__(self):
         super().__init__()
         self.filters = nn.Linear(2 * WINDOW + 1, FILTERS, bias=False)
-        self.first = nn.Linear(3 * FILTERS + 16, WIDTH)
+        self.first = nn.Linear(3 * FILTERS + 14, WIDTH)
         self.second = nn.Linear(WIDTH, WIDTH)
         self.last = nn.Linear(WIDTH, 2 * FILTERS + 8)
         with torch.no_grad():
@@ -29,7 +29,7 @@ class Network(nn.Module):
             self.last.bias[2 * FILTERS : 2 * FILTERS + 2] = -2
 
     def forward(self, windows, moved, context, weakness):
-        """`windows` is (N, 4, 2, WINDOW), `context` (N, 10), and the others and both results (N, 4)."""
+        """`windows` is (N, 4, 2, WINDOW), `context` (N, 8), and the others and both results (N, 4)."""
         responses = self.filters(torch.cat([windows.flatten(2), moved[..., None]], 2))
         energies = (windows**2).mean(3)
         bright, polarized = energies[:, 0], energies[:, 1:].sum(1) / (2 + context[:, 5:6])

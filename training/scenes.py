@@ -63,6 +63,12 @@ def plain(rng, size):
     return state(rng, size, rng.random() ** 3)[:, None, None] * np.exp(rng.uniform(0, 0.2) * field(rng, 15))
 
 
+def speckle(rng, size):
+    """Pixels that have nothing in common, as in the paper's mixtures. Little can be removed here."""
+    seed, rank = int(rng.integers(2**30)), int(rng.integers(2, 12))
+    return sb.project_to_cone(sb.simulate.mixture((SIDE, SIDE), 4, rank, seed=seed).stokes[:size])
+
+
 def lone_detail(rng, size):
     """Points, beads, fibres, and scratches that show only in polarization. The brightest have an s0 near 1."""
     stokes, width = np.zeros((size, SIDE, SIDE)), rng.choice([0, 0, 0, 0.5, 0.8, 1.2])
@@ -97,15 +103,20 @@ def as_cells(stokes, lone, matrix):
     return np.tensordot(CELL_CHANNELS.T, corners, 1), flags.any(axis=0), CELL_CHANNELS
 
 
+DRAWN = {"leaves": leaves, "plain": plain, "speckle": speckle}
+
+
 def draw(rng, measured):
     """A Stokes image, where it has lone detail, an instrument, and noise. `measured` lists real Stokes images."""
-    kind = rng.choice(["real", "leaves", "plain"], p=[0.68, 0.12, 0.2])
+    kind = rng.choice(["real", "leaves", "plain", "speckle"], p=[0.63, 0.14, 0.2, 0.03])
     source, is_mosaic = measured[rng.integers(len(measured))], rng.random() < 0.15
     size = 3 if is_mosaic or rng.random() < (0.6 if len(source) == 3 else 0.1) else 4
-    stokes = real(rng, source, size) if kind == "real" else {"leaves": leaves, "plain": plain}[kind](rng, size)
+    stokes = real(rng, source, size) if kind == "real" else DRAWN[kind](rng, size)
     matrix = sb.instruments.linear().matrix if is_mosaic else instrument(rng, size)
     frames = np.tensordot(matrix, stokes, 1)
-    variance = np.mean(frames**2) / 10 ** (rng.uniform(0 if kind == "plain" else 8, 40) / 10)
+    variance = np.mean(frames**2) / 10 ** (
+        rng.uniform(0 if kind == "plain" else 8, rng.choice([40, 40, 40, 40, 70])) / 10
+    )
     shot = rng.choice([0, 0, 0.5, 0.95, 1])
     noise = sb.Noise(shot * variance / frames.mean(), (1 - shot) * variance)
     if rng.random() < 0.2:
@@ -130,6 +141,8 @@ def expose(rng, stokes, matrix, noise):
         return clean + grain, noise
     widths = rng.uniform(0.3, 1.1) * rng.permutation([1, rng.choice([1, 1, 0])])
     taps = [np.exp(-0.5 * (np.arange(-3, 4) / (width or 0.01)) ** 2) for width in widths]
+    if rng.random() < 0.25:  # sharpened
+        taps = [np.array([-1, 1 / (0.4 * width or 0.01), -1]) for width in widths]
     for axis, one in enumerate(taps, 1):
         one /= np.linalg.norm(one)
         grain = ndimage.correlate1d(grain, one, axis, mode="wrap")

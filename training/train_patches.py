@@ -11,16 +11,14 @@ from patch_model import WINDOW, Network
 from stokesbtd.core.instrument import Instrument
 from stokesbtd.core.matrix import mix
 from stokesbtd.core.measurement import Measurement
-from stokesbtd.core.noise import Noise
-from stokesbtd.prepare.noise.estimate import noise_of
 from stokesbtd.recovery.network import REACH, WEIGHTS, run_network
 from stokesbtd.recovery.patches import filter_patches
 from stokesbtd.recovery.pixelwise import least_squares
 from stokesbtd.recovery.refinement import network_inputs
 
 PADDED = scenes.SIDE + 2 * REACH
-COLUMNS = {"moved": 4, "context": 10, "weakness": 4, "wanted": 4, "weights": 4, "counted": 4}
-LONE_WEIGHT = 4.0  # erasing an object is worse than leaving noise
+COLUMNS = {"moved": 4, "context": 8, "weakness": 4, "wanted": 4, "weights": 4, "counted": 4}
+LONE_WEIGHT = 5.0  # erasing an object is worse than leaving noise
 HELD = 0.94  # in each axis; a Stokes parameter mixes several, and its interval then holds about 95%
 
 
@@ -28,10 +26,9 @@ def inputs_and_targets(rng, measured):
     """Planes of one scene: (2, 4, H, W) for the windows, and a dictionary of COLUMNS."""
     truth, lone, matrix, noise = scenes.draw(rng, measured)
     frames, noise = scenes.expose(rng, truth, matrix, noise)
-    misjudged = np.exp(0.025 * rng.standard_normal())
+    # Estimates of the noise are a little off, or far too high where detail passes for noise. Users' guesses are too.
+    misjudged = np.exp(0.03 * rng.standard_normal() if rng.random() < 0.75 else rng.uniform(-0.3, 1.4))
     measurement = Measurement(frames, Instrument(matrix)).with_frames(frames)
-    if len(matrix) == len(truth) and not noise.correlation and (estimate := noise_of(measurement)) != Noise():
-        noise = estimate  # with no spare frame it takes grain for noise, here as in use
     noise = replace(noise, gain=noise.gain * misjudged, floor=noise.floor * misjudged)
     filtered = filter_patches(least_squares(measurement), measurement, noise)
     channels, size = filtered.channels, len(truth)
@@ -109,13 +106,13 @@ def check_kernel(network, steps, rest):
     expected = torch.stack(predict(network, *batch(steps, rest, places, 0))).detach().numpy()
     windowed = steps[first : first + PADDED**2].numpy().reshape(PADDED, PADDED, 4, 2).transpose(3, 2, 0, 1)
     columns = rest[first : first + PADDED**2].numpy().T.reshape(-1, PADDED, PADDED)
-    inputs = np.concatenate([windowed, columns[None, :4]]), columns[4:14], columns[14:18, 50, 50]
+    inputs = np.concatenate([windowed, columns[None, :4]]), columns[4:12], columns[12:16, 50, 50]
     found = np.array(run_network(*map(np.ascontiguousarray, inputs)))[:, :, 50, REACH:-REACH]
     np.testing.assert_allclose(found.transpose(0, 2, 1), expected, atol=1e-3)
 
 
 def main():
-    measured, n_examples, n_steps = parse(__doc__, examples=3000, steps=60_000)
+    measured, n_examples, n_steps = parse(__doc__, examples=2500, steps=55_000)
     rng = np.random.default_rng(0)
     steps, rest = make_examples(rng, measured, n_examples)
     network = Network()

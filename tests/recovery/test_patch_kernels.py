@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -26,6 +26,8 @@ def test_a_group_holds_the_nearest_patches(seed, channels, reach, exponent):
     patches = sliding_window_view(image, (4, 4), axis=(1, 2))
     distances = np.sum((patches - patches[:, CENTRE, CENTRE, None, None]) ** 2, axis=(0, 3, 4))
     window = distances[CENTRE - reach[0] : CENTRE + reach[0] + 1, CENTRE - reach[1] : CENTRE + reach[1]]
+    last, next_one = np.sort(window, None)[MEMBERS - 1 : MEMBERS + 1]
+    assume(next_one > 1.0002 * last)  # of patches that tie, any may be taken
     members = find(image, reach)[0]
     assert members[0] == CENTRE * SIZE + CENTRE
     np.testing.assert_allclose(np.sort(distances[np.divmod(members, SIZE)]), np.sort(window, None)[:MEMBERS], rtol=2e-4)

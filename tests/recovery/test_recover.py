@@ -141,3 +141,12 @@ def test_bad_noise_is_refused(method, noise):
 def test_an_unknown_method_is_refused():
     with pytest.raises(sb.InputError, match="'patches', 'pinv', 'cone'"):
         sb.recover(np.ones((6, 4, 4)), SIX, method="bm3d")
+
+
+@pytest.mark.parametrize("instrument", [SIX, LINEAR])
+@pytest.mark.parametrize("factor", [1.15, 1.4])
+def test_a_noise_level_that_is_too_high_costs_little(instrument, factor):
+    scene = sb.simulate.regions((128, 128), instrument=instrument)
+    deviation = np.sqrt(scene.noise_energy / scene.intensities.size)
+    right, high = (gain_db(scene.intensities, instrument, scene.stokes, noise=deviation * by) for by in (1, factor))
+    assert high > right - 1

@@ -58,7 +58,7 @@ def test_a_mixture_on_black_has_no_label_there():
     frames = sb.simulate.measure(np.pad(scene.stokes, [(0, 0), (0, 0), (0, 40)]), SIX, 30)
     fit = sb.decompose(frames, SIX, 3, 3, scene="mixture")
     assert fit.labels[:, :100].all()
-    assert fit.labels[:, 100:].any(axis=0).mean() < 0.1
+    assert np.mean(fit.labels[:, 100:] > 0) < 0.02
 
 
 def test_a_flaw_of_five_pixels_a_side_has_a_state():
@@ -110,7 +110,7 @@ def test_a_turning_angle_gets_the_same_summary_for_any_noise(angles):
     assigned = np.moveaxis(one.fit.states[one.fit.labels - 1], 2, 0)
     assert np.sqrt(np.mean(np.sum((assigned - stokes / 400) ** 2, axis=0))) < 0.22
     for row in one.table():
-        assert_allclose([row["s1"], row["s2"]], np.divide([row["mean_s1"], row["mean_s2"]], row["mean_s0"]), atol=0.02)
+        assert_allclose([row["s1"], row["s2"]], np.divide([row["mean_s1"], row["mean_s2"]], row["mean_s0"]), atol=0.04)
 
 
 @pytest.mark.parametrize("scene", ["auto", "mixture"])

@@ -61,9 +61,9 @@ def denoise(stokes: np.ndarray, measurement: Measurement, noise: Noise) -> Denoi
         return Denoised(stokes, np.ones((len(stokes), 1, 1), np.float32))
     filtered = filter_patches(stokes, measurement, noise)
     refined, variances = refine(filtered)
-    channels, noisy = filtered.channels, filtered.noisy
+    channels, noisy, gaps = filtered.channels, filtered.noisy, filtered.gaps
     del filtered  # frees the second pass
-    restore_points(noisy, refined, variances, channels, None if measurement.valid is None else incomplete(measurement))
+    restore_points(noisy, refined, variances, channels, gaps)
     dark = find_darkness(refined[0], variances[0], noisy[0], channels, measurement.sensor)
     return Denoised(_mix_in_place(np.linalg.inv(channels.from_stokes), refined, out=stokes), variances, dark)
 
@@ -72,14 +72,14 @@ def filter_patches(stokes: np.ndarray, measurement: Measurement, noise: Noise) -
     """Overwrites `stokes`."""
     channels = Channels.of(measurement.matrix, noise, measurement.peak)
     noisy = _mix_in_place(channels.from_stokes, stokes).astype(np.float32, copy=False)
-    mend = None
+    mend = gaps = None
     if measurement.valid is not None:
         # Fitted alone, incomplete pixels are noisier than the filter expects, so they are refitted toward a guess.
         seen = measurement.through(channels.basis * channels.unit)
         gaps, noise = incomplete(measurement), channels.noise.scaled(channels.unit)
         mend = partial(refit, noisy, seen, gaps, noise=noise, doubt=clipped_weights(measurement, gaps))
         mend(noisy.copy())
-    return _filter_scale(noisy, channels, _HALVINGS, mend)
+    return replace(_filter_scale(noisy, channels, _HALVINGS, mend), gaps=gaps)
 
 
 def _mix_in_place(matrix: np.ndarray, image: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:

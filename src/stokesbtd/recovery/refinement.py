@@ -17,7 +17,10 @@ from stokesbtd.runtime.threads import parallel_map, row_bands
 _BAND_PIXELS, _FEWEST_ROWS = 2**14, 24
 _CELL, _CELLS = 8, 5  # the wide view is a square of 5 x 5 cells
 _LONE = 12.0  # a larger squared residual is lone detail, and says nothing of the grain
-_CALIBRATION = -0.13  # of the variance's logarithm: as trained, 95% intervals hold 96% on real scenes
+# Added to the variance's logarithm, so that 95% intervals hold about that on real scenes: always, and for each unit of
+# an axis's weakness.
+_CALIBRATION, _WEAK_CALIBRATION = -0.1, 0.18
+_TRAINED_CORRELATION = -0.6, 0.85
 _MOST_DETAIL = 10.0  # deviations of the noise: stronger edges all look alike, so the change is never far above noise
 
 
@@ -30,29 +33,27 @@ class Filtered:
     pilot: np.ndarray
     cleaned: np.ndarray
     support: np.ndarray  # (H, W): the summed weights of the groups that hold a pixel
+    gaps: np.ndarray | None = None  # (H, W), true where a pixel lacks a sample, so that `noisy` is partly a guess
 
     def wide_view(self) -> np.ndarray:
-        """Around each cell, how far the residual passes the noise, and how much the image varies over half a cell.
+        """How far the residual passes the noise around each cell, in the first channel and in the others.
 
-        Both show grain that is too faint to see in a window. Each is given for the first channel and for the others.
+        Grain that is too faint to see in a window still shows here.
         """
         height, width = self.support.shape
-        noise, gathered, step = self.channels.noise, float(self.channels.basis[:, 0].sum()), _CELL // 2
+        noise, gathered = self.channels.noise, float(self.channels.basis[:, 0].sum())
 
         def pool(cell_rows: slice) -> np.ndarray:
             rows = slice(cell_rows.start * _CELL, cell_rows.stop * _CELL)
             cleaned = self.cleaned[:, rows]
             variance = noise.variance(cleaned[0] / gathered) + least_variance(noise.gain)
             excess = np.minimum((self.noisy[:, rows] - cleaned) ** 2 / variance, _LONE) - 1
-            excess = cell_sums(np.array([excess[0], excess[1:].mean(axis=0)]), _CELL) / _CELL**2
-            down, across = (np.minimum(np.arange(0, size, _CELL) + step, size - 1) for size in variance.shape)
-            corners = cleaned[:, ::_CELL, ::_CELL], cleaned[:, down][:, :, across]
-            changes = (corners[0] - corners[1]) ** 2 / variance[::_CELL, ::_CELL]
-            changes = np.array([changes[0], changes[1:].mean(axis=0)])
-            return np.concatenate([4 * excess, np.log(changes.clip(1e-4, 1e2) / 0.1) / 6])
+            if self.gaps is not None:
+                excess *= ~self.gaps[rows]
+            return cell_sums(np.array([excess[0], excess[1:].mean(axis=0)]), _CELL) / _CELL**2
 
         cells = np.concatenate(parallel_map(pool, row_bands(-(-height // _CELL), _CELL * width, 2**15)), axis=1)
-        return np.tanh(box_sums(cells, _CELLS) / box_sums(np.ones_like(cells[0]), _CELLS))
+        return np.tanh(4 * box_sums(cells, _CELLS) / box_sums(np.ones_like(cells[0]), _CELLS))
 
 
 def refine(filtered: Filtered) -> tuple[np.ndarray, np.ndarray]:
@@ -60,13 +61,14 @@ def refine(filtered: Filtered) -> tuple[np.ndarray, np.ndarray]:
     channels, cleaned, result = filtered.channels, filtered.cleaned, filtered.pilot
     size, height, width = cleaned.shape
     variances, wide = np.empty_like(cleaned), filtered.wide_view()
+    calibration = (_CALIBRATION + _WEAK_CALIBRATION * channels.weakness.clip(max=2))[:, None, None]
 
     def refine_band(rows: slice) -> None:
         inside = np.s_[:, REACH:-REACH, REACH : REACH + width]
         change, spread = run_network(*network_inputs(filtered, wide, rows), channels.weakness)
         change = channels.from_local(cleaned[:, rows].reshape(size, -1), change[inside].reshape(1, size, -1))
         np.add(cleaned[:, rows], change.reshape(size, -1, width), out=result[:, rows])
-        np.exp(spread[inside] + _CALIBRATION, out=variances[:, rows])
+        np.exp(spread[inside] + calibration, out=variances[:, rows])
 
     parallel_map(refine_band, row_bands(height, width, max(_BAND_PIXELS, _FEWEST_ROWS * width)))
     return result, variances
@@ -79,6 +81,8 @@ def network_inputs(filtered: Filtered, wide: np.ndarray, rows: slice) -> tuple[n
     steps = np.zeros((3, size, bottom - top, width), np.float32)
     own = slice(rows.start - top, rows.stop - top)  # other threads overwrite the rest of the pilot
     np.subtract(filtered.noisy[:, top:bottom], filtered.cleaned[:, top:bottom], out=steps[0])
+    if filtered.gaps is not None:
+        steps[0] *= ~filtered.gaps[top:bottom]
     _detail(filtered.cleaned, top, steps[1])
     np.subtract(filtered.cleaned[:, rows], filtered.pilot[:, rows], out=steps[2, :, own])
     pixels = filtered.cleaned[:, top:bottom].reshape(size, -1)
@@ -87,12 +91,12 @@ def network_inputs(filtered: Filtered, wide: np.ndarray, rows: slice) -> tuple[n
 
     shape = rows.stop - rows.start + 2 * REACH, max(width, LANES) + 2 * REACH
     inside = np.s_[..., top - rows.start + REACH : bottom - rows.start + REACH, REACH : REACH + width]
-    padded, context = np.zeros((3, size, *shape), np.float32), np.zeros((10, *shape), np.float32)
+    padded, context = np.zeros((3, size, *shape), np.float32), np.zeros((8, *shape), np.float32)
     padded[inside] = local.reshape(steps.shape)
     context[0][inside] = (1 / np.sqrt(1 + light / 8)).reshape(-1, width)
     context[1][inside] = np.minimum(skew, 2).reshape(-1, width)
     context[2][inside] = 1 / np.sqrt(1 + filtered.support[top:bottom])
-    correlation = as_table(filtered.channels.noise.correlation)
+    correlation = as_table(filtered.channels.noise.correlation).clip(*_TRAINED_CORRELATION)
     context[3], context[4], context[5] = correlation[LAGS, LAGS + 1], correlation[LAGS + 1, LAGS], size - 3
     context[6:][inside] = wide[:, np.arange(top, bottom) // _CELL].repeat(_CELL, axis=2)[..., :width]
     return padded, context

@@ -30,11 +30,14 @@ class Cloud:
     widths: np.ndarray  # of the cells that the points stand for
     ripple: float = 0.0
 
-    def settled(self, centres: np.ndarray) -> np.ndarray:
+    def settled(self, centres: np.ndarray, rounds: int = _ROUNDS) -> np.ndarray:
         """Each is the mean of the points nearest to it. One that has none stays."""
         centres = centres.copy()
-        _settle(np.ascontiguousarray(self.points), self._rippled(len(centres)), self.widths, centres)
+        _settle(np.ascontiguousarray(self.points), self._rippled(len(centres)), self.widths, rounds, centres)
         return centres
+
+    def masses(self, centres: np.ndarray) -> np.ndarray:
+        return _settle(np.ascontiguousarray(self.points), self.weights, self.widths, 1, centres.copy())
 
     def split(self, centres: np.ndarray) -> np.ndarray:
         """With two in the place of the one whose points spread most along one axis."""
@@ -85,10 +88,15 @@ class Cloud:
 
 
 @kernel
-def _settle(points: np.ndarray, weights: np.ndarray, widths: np.ndarray, centres: np.ndarray) -> None:
-    """A cell that straddles a border is shared out, or the centres would stop wherever the grid let them."""
+def _settle(
+    points: np.ndarray, weights: np.ndarray, widths: np.ndarray, rounds: int, centres: np.ndarray
+) -> np.ndarray:
+    """Move the centres in place, and return their weights.
+
+    A cell that straddles a border is shared out, or the centres would stop wherever the grid let them.
+    """
     count, size = centres.shape
-    for _ in range(_ROUNDS):
+    for _ in range(rounds):
         sums, masses = np.zeros((count, size)), np.zeros(count)
         for n in range(len(points)):
             first = second = 0
@@ -112,6 +120,7 @@ def _settle(points: np.ndarray, weights: np.ndarray, widths: np.ndarray, centres
                 moved, centres[c, k] = max(moved, abs(mean - centres[c, k])), mean
         if moved < _SETTLED:
             break
+    return masses
 
 
 @kernel

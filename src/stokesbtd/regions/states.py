@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stokesbtd.core.cone import as_states
-from stokesbtd.regions.cloud import Cloud, distances_to, nearest
+from stokesbtd.regions.cloud import Cloud, distances_to
 from stokesbtd.regions.peaks import find_peaks
 from stokesbtd.regions.survey import FINEST, Survey
 from stokesbtd.runtime.limits import MAX_STATES
@@ -20,6 +20,7 @@ UNEXPLAINED = 0.1  # the share of the scene's variance that the states may leave
 SUMMARY_STATES = 2, 4, 6
 _SAME = 0.004  # variation in the Poincare ball that is too slight to sum up
 _RIPPLE = 0.5  # see `Cloud._rippled`
+_LAST_ROUNDS = 8  # more would let the states of a symmetric scene wander
 _SMALL = 0.02  # of the largest peak's pixels
 _SPREAD = 0.5  # of the variance that the peaks leave, as the least width of a peak
 _NOISE = 2.0  # variances of the error that no split could explain
@@ -43,27 +44,35 @@ def choose_states(survey: Survey, n_states: int | None = None) -> Palette:
     variance = _left(survey, np.average(survey.points, 0, survey.counts)[None], survey.noise)
     tolerated = UNEXPLAINED * variance + _SAME**2
     if summary := _left(survey, centres, survey.noise) > tolerated:
-        # Whether a small peak was found must change neither the weights nor the large states, so it joins them last.
-        cloud = replace(cloud, weights=survey.counts / (survey.noise + tolerated), ripple=_RIPPLE)
-        is_small = areas < _SMALL * areas.max()
-        centres = cloud.settled(peaks[~is_small])
-        for count in SUMMARY_STATES if n_states is None else [n_states - is_small.sum()]:
-            if not n_states and _left(survey, centres, survey.noise) <= tolerated:
-                break
-            finer = cloud.improved(cloud.resized(centres, max(count, len(centres))))
-            if not n_states and not cloud.are_apart(finer):
-                break
-            centres = finer
-        is_new = distances_to(peaks, centres) > _left(survey, centres, survey.noise)
-        centres = np.vstack([centres, peaks[is_small & is_new]])
+        centres = _summarize(survey, peaks, areas, tolerated, n_states)
     elif (pulled := np.sum((centres - peaks) ** 2, axis=1) > spread + _SAME**2).any():
         # What pulls a region's mean off its peak is something else, with no peak of its own.
         finer = cloud.settled(np.vstack([peaks, (2 * centres - peaks)[pulled]]))
         centres = finer if cloud.are_apart(finer) else centres
     centres = cloud.resized(centres, n_states or min(len(centres), MAX_STATES))
-    light = np.bincount(nearest(survey.points, centres), survey.light, len(centres))
+    light = replace(cloud, weights=survey.light).masses(centres)
     states = as_states(centres[np.argsort(-light, kind="stable")])
     return Palette(states, summary, summary or len(peaks) == 1 < len(states))
+
+
+def _summarize(
+    survey: Survey, peaks: np.ndarray, areas: np.ndarray, tolerated: float, n_states: int | None
+) -> np.ndarray:
+    """Whether a small peak was found must change neither the weights nor the large states, so it joins them last."""
+    precision, is_small = 1 / (survey.noise + tolerated), areas < _SMALL * areas.max()
+    cloud = Cloud(survey.points, survey.counts * precision, survey.noise, np.sqrt(survey.variances), _RIPPLE)
+    centres = cloud.settled(peaks[~is_small])
+    for count in SUMMARY_STATES if n_states is None else [n_states - is_small.sum()]:
+        if not n_states and _left(survey, centres, survey.noise) <= tolerated:
+            break
+        finer = cloud.improved(cloud.resized(centres, max(count, len(centres))))
+        if not n_states and not cloud.are_apart(finer):
+            break
+        centres = finer
+    # Toward the mean Stokes vector of each region, which goes by light and not by area.
+    centres = replace(cloud, weights=survey.light, ripple=0).settled(centres, _LAST_ROUNDS)
+    is_new = distances_to(peaks, centres) > _left(survey, centres, survey.noise)
+    return np.vstack([centres, peaks[is_small & is_new]])
 
 
 def beyond_errors(survey: Survey, distances: np.ndarray, errors: np.ndarray) -> float:
