@@ -10,7 +10,7 @@ from stokesbtd.pipeline.demo import analyze_demo
 analysis = analyze_demo()
 figure = Figure((12, 2.6), dpi=100)
 axes = figure.subplots(1, 4, gridspec_kw={"left": 0.005, "right": 0.995, "bottom": 0.02, "top": 0.89, "wspace": 0.04})
-sb.plot.aolp(axes[0], analysis.baseline, legend=False)
+sb.plot.aolp(axes[0], analysis.baseline.stokes(), legend=False)
 sb.plot.aolp(axes[1], analysis.stokes, legend=False)
 sb.plot.labels(axes[2], analysis.fit.labels, legend=False)
 sb.plot.poincare(axes[3], analysis.fit.states, analysis.truth.states)
