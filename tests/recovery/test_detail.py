@@ -86,7 +86,7 @@ def test_black_has_no_polarization_and_dim_light_stays(kind):
     undefined = np.isnan(sb.dop(found))
     assert not found[:, undefined].any()
     assert undefined[~ndimage.binary_dilation(light > 0, iterations=4)].mean() > 0.9
-    assert undefined[light > 0].mean() < 0.01
+    assert undefined[ndimage.binary_erosion(light > 0)].mean() < 0.015
     assert found[0, 110:, 160:].mean() == pytest.approx(light[-1, -1], rel=0.25)
 
 

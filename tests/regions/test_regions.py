@@ -99,7 +99,7 @@ def test_missing_samples_do_not_make_a_uniform_scene_a_mixture(side):
 
 
 @pytest.mark.parametrize(
-    "angles", [COLUMNS * 10, np.degrees(np.arctan2(ROWS - 80, COLUMNS - 90))], ids=["ramp", "vortex"]
+    "angles", [COLUMNS * 9.3 + ROWS / 7, np.degrees(np.arctan2(ROWS - 80, COLUMNS - 90))], ids=["ramp", "vortex"]
 )
 def test_a_turning_angle_gets_the_same_summary_for_any_noise(angles):
     stokes = 400 * linear_states(0.6, angles)

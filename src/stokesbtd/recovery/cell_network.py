@@ -13,7 +13,7 @@ import numpy as np
 REACH = 4  # pixels, in whole cells
 WEIGHTS = Path(__file__).with_suffix(".npz")
 _BRIGHTNESS, _POLARIZATION = range(-3, 5), range(-1, 3)  # the rows and columns that are seen, from a cell's corner
-_CHUNK = 24  # rows of pixels whose features stay in the cache
+_CHUNK = 96  # rows of pixels at a time: fewer leave the threads waiting for each other
 
 
 @cache

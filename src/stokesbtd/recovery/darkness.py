@@ -14,6 +14,7 @@ from stokesbtd.recovery.local_axes import Channels
 
 _SIGNIFICANT = 3.5  # standard errors of a mean over the pixels around
 _FAINT = 2.3  # standard errors of a pixel
+_CLIPPED_MEAN = 0.78  # of noise that is cut off at 0, in its deviations: 0.68, and room for the estimate's error
 _DRIFT = 0.05  # deviations of the noise: a dark level is seldom known better
 _CELL, _CELLS = 4, 9  # the pixels around are a square of 9 x 9 cells
 _AREA = 64  # among fewer faint pixels than this, dim light would go unseen, so only the faintest count as dark
@@ -30,8 +31,7 @@ def find_darkness(
         return None
     deviation = np.sqrt(noise.variance(light / gathered) + least)
     clipped = _is_clipped(sensor, noise.scaled(channels.unit))
-    # Noise that is cut off at 0 has a mean of up to one deviation in each frame.
-    limit = (clipped * gathered + _FAINT * np.sqrt(variance)) * deviation
+    limit = (clipped * _CLIPPED_MEAN * gathered + _FAINT * np.sqrt(variance)) * deviation
     faint = light < limit
     if not faint.any():
         return None

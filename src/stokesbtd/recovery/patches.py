@@ -127,7 +127,7 @@ def _run_pass(
     for start in range(0, len(tiles), wave):
         for window, part in parallel_map(filter_tile, tiles[start : start + wave]):
             sums[:, *window] += part
-    sums[:size] /= sums[size]
+    parallel_map(lambda plane: np.divide(plane, sums[size], out=plane), sums[:size])
     return sums[:size], sums[size]
 
 

@@ -12,7 +12,9 @@ from stokesbtd.runtime.compiled import kernel
 from stokesbtd.runtime.threads import parallel_map, row_bands
 
 COUPLING = 9.0  # the log odds that unanimous neighbours give
-_SHARED = 6.0  # so many pixels share one error of the recovered image, which must not count once for each
+_SHARED = 10.0  # so many pixels share one error of the recovered image, which must not count once for each
+_VOTES = np.outer([2, 3, 3, 3, 2], [2, 3, 3, 3, 2]).astype(np.float32) / 13**2
+_VOTES[2, 2] = 0  # a pixel does not vote for itself
 _ROUNDS = 4
 _REACH = 2 * _ROUNDS + 1
 
@@ -98,7 +100,7 @@ def _vote(
         for i in range(5):
             line = labels[min(max(row + i - 2, 0), height - 1)]
             for j in range(5):
-                votes[line[min(max(column + j - 2, 0), width - 1)]] += 1 / 25
+                votes[line[min(max(column + j - 2, 0), width - 1)]] += _VOTES[i, j]
         best, chosen[n] = -np.inf, labels[row, column]
         for r in range(len(centres)):
             if votes[r + 1]:

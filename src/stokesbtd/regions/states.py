@@ -59,7 +59,9 @@ def _summarize(
     survey: Survey, peaks: np.ndarray, areas: np.ndarray, tolerated: float, n_states: int | None
 ) -> np.ndarray:
     """Whether a small peak was found must change neither the weights nor the large states, so it joins them last."""
-    precision, is_small = 1 / (survey.noise + tolerated), areas < _SMALL * areas.max()
+    # Pixels whose error is as large as the scene's variation, such as a nearly black background, count for less still.
+    precision = 1 / ((survey.noise + tolerated) * (survey.noise + tolerated / UNEXPLAINED))
+    is_small = areas < _SMALL * areas.max()
     cloud = Cloud(survey.points, survey.counts * precision, survey.noise, np.sqrt(survey.variances), _RIPPLE)
     centres = cloud.settled(peaks[~is_small])
     for count in SUMMARY_STATES if n_states is None else [n_states - is_small.sum()]:
