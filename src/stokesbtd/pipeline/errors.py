@@ -22,8 +22,10 @@ class Errors:
     departs: bool  # from the estimate, as a model does. That distance is an error too.
 
     def of_stokes(self) -> np.ndarray:
-        def deviations(_: np.ndarray, parts: np.ndarray) -> np.ndarray:
-            unit = np.fmax.reduce(np.abs(parts), None) or 1  # keeps the squares within the range of float32
+        def deviations(stokes: np.ndarray, parts: np.ndarray) -> np.ndarray:
+            unit = (
+                max(stokes[0].max(), np.fmax.reduce(np.abs(parts[0, 0]), None)) or 1
+            )  # keeps the squares within the range of float32
             parts /= unit
             return np.asarray(np.sqrt(np.einsum("nk...,nk...->k...", parts, parts)) * unit)
 

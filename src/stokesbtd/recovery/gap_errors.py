@@ -15,6 +15,7 @@ from stokesbtd.recovery.gaps import incomplete, spread_inward
 from stokesbtd.runtime.compiled import kernel
 from stokesbtd.runtime.threads import parallel_map
 
+_MARGIN = 64
 _HIDDEN = 0.25  # of the noise's variance: detail that the pixels around would not show either
 _OVEREXPOSURE = 0.6  # the relative error of a brightness that has only a lower bound
 _UNGUIDED = 1e3  # the per-pixel methods ask the neighbours only for what the samples leave open
@@ -34,7 +35,8 @@ class GapErrors:
         pixels = stokes.reshape(len(stokes), -1)[:, places] / np.float64(unit)
         valid = measurement.valid.reshape(len(matrix), -1)[:, places]
         variances = noise.scaled(1 / unit).variance(matrix @ pixels) + 1e-14
-        spreads = np.array(parallel_map(lambda plane: _mean_square_distance(plane / unit, gaps), list(stokes)))
+        near = tuple(_span(np.asarray(gaps.any(axis=axis))) for axis in (1, 0))
+        spreads = np.array(parallel_map(lambda plane: _mean_square_distance(plane[near] / unit, gaps[near]), stokes))
         spreads += _HIDDEN * np.linalg.pinv(matrix) ** 2 @ variances
         if not is_denoised:
             spreads *= np.where(valid.sum(axis=0) >= len(stokes), _UNGUIDED, 1)
@@ -50,6 +52,12 @@ class GapErrors:
         parts = np.zeros((*self.parts.shape[:2], (rows.stop - rows.start) * self.width), self.parts.dtype)
         parts[..., self.places[first:last] - rows.start * self.width] = self.parts[..., first:last]
         return parts.reshape(*parts.shape[:2], -1, self.width)
+
+
+def _span(flags: np.ndarray) -> slice:
+    """From the first to the last, with a margin, and starting where the grids of the whole image do."""
+    places = np.flatnonzero(flags)
+    return slice(max(places.min(initial=len(flags)) // _MARGIN - 1, 0) * _MARGIN, places.max(initial=0) + _MARGIN)
 
 
 def _mean_square_distance(plane: np.ndarray, gaps: np.ndarray) -> np.ndarray:

@@ -54,6 +54,9 @@ def filter_groups(
     algebra = np.zeros((5, 4, 4))
     guide = noisy if pilot is None else pilot
     _filter(noisy, guide, guided, white, groups, basis, gain, floor, stacks, squares, algebra, sums)
+    weights = sums[-1].reshape(-1)  # so far only at each patch's corner
+    for step in (1, 2, noisy.shape[2], 2 * noisy.shape[2]):
+        weights[step:] += weights[:-step]
     return sums
 
 
@@ -78,6 +81,7 @@ def _filter(
     identity, removal, first, second = squares[0], squares[1], squares[2], squares[3]
     whitening, colouring = squares[4], squares[5]
     moments, analysis, states, weights, means = algebra[0], algebra[1], algebra[2], algebra[3], algebra[4, 0]
+    at_corners = sums[size].reshape(-1)
     for g in range(len(groups)):
         # The pilot's means are the better ones: it has seen the coarser scales.
         _gather(pilot, groups[g], means, True, pilots)
@@ -115,11 +119,13 @@ def _filter(
         if not white:
             _transform(cleaned, kept, colouring, term)
         weight = np.float32(1 / freedom)  # the less noise a group keeps, the more it counts
-        for c in range(size + 1):
+        for member in groups[g]:
+            at_corners[member] += weight
+        for c in range(size):
             for r in range(4):
-                algebra[4, 1, r] = weight * weights[c, r] if r < kept and c < size else 0.0
+                algebra[4, 1, r] = weight * weights[c, r] if r < kept else 0.0
             _combine(cleaned, algebra[4, 1], term)
-            offset = splat(weight * means[c] if c < size else weight)
+            offset = splat(weight * means[c])
             for member in range(MEMBERS):
                 add_patch(sums, c * height * width + groups[g, member], width, load(term, member * LANES) + offset)
 

@@ -43,10 +43,10 @@ class _Pass:
     coarse_share: float  # of the low frequencies, taken from the next scale
 
 
-_THRESHOLD = _Pass(reach=(6, 8), shift=0, coarse_share=1.0)
-_WIENER = _Pass(reach=(16, 16), shift=2, coarse_share=0.8)
+_THRESHOLD = _Pass(reach=(4, 8), shift=0, coarse_share=1.0)
+_WIENER = _Pass(reach=(12, 16), shift=2, coarse_share=0.8)
 # Under correlated noise, near patches share theirs, and the next scale is less of an improvement.
-_CORRELATED_PASSES = replace(_THRESHOLD, reach=(12, 16)), replace(_WIENER, coarse_share=0.55)
+_CORRELATED_PASSES = replace(_THRESHOLD, reach=_WIENER.reach), replace(_WIENER, coarse_share=0.55)
 
 
 class Denoised(NamedTuple):
@@ -125,10 +125,15 @@ def _run_pass(
     filter_tile = partial(_filter_tile, noisy, pilot, basis, noise, covariance, settings.reach)
     wave = 16 * thread_count()  # bounds the memory; the order of the additions, and so the result, is fixed
     for start in range(0, len(tiles), wave):
-        for window, part in parallel_map(filter_tile, tiles[start : start + wave]):
-            sums[:, *window] += part
+        parts = parallel_map(filter_tile, tiles[start : start + wave])
+        parallel_map(partial(_add_parts, sums, parts), range(size + 1))
     parallel_map(lambda plane: np.divide(plane, sums[size], out=plane), sums[:size])
     return sums[:size], sums[size]
+
+
+def _add_parts(sums: np.ndarray, parts: list[tuple[tuple[slice, ...], np.ndarray]], plane: int) -> None:
+    for window, part in parts:
+        sums[plane][window] += part[plane]
 
 
 def _covariance(noise: Noise) -> np.ndarray | None:

@@ -33,7 +33,7 @@ class Points:
             with np.errstate(over="ignore", invalid="ignore"):  # next to no light gives errors beyond all bounds
                 variances[:, rows] = np.where(lit, np.fmin(estimate.point_variances(rows), _UNKNOWN), np.inf)
 
-        first, *others = row_bands(stokes.shape[1], stokes.shape[2], 2**15)
+        first, *others = row_bands(stokes.shape[1], stokes.shape[2], 2**14)
         fill(first)
         parallel_map(fill, others)
         return cls(stokes, points, *variances)
