@@ -17,7 +17,7 @@ _TERM = MEMBERS * LANES
 _SQUARE = LANES * LANES
 
 # Variances, in units of the noise's.
-_CUT = 3.9  # of a principal component of noisy patches; those of pure noise reach (1 + sqrt(16 / 24))^2 = 3.3
+_CUT = 4.25  # of a principal component of noisy patches; those of pure noise reach (1 + sqrt(16 / 20))^2 = 3.6
 _EMPTY_NOISY = 1.12  # a term of noisy patches that is weaker is dropped
 _EMPTY_PILOT = 0.01  # and so is a term whose pilot is weaker
 

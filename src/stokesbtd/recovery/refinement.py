@@ -19,7 +19,7 @@ _CELL, _CELLS = 8, 5  # the wide view is a square of 5 x 5 cells
 _LONE = 12.0  # a larger squared residual is lone detail, and says nothing of the grain
 # Added to the variance's logarithm, so that 95% intervals hold about that on real scenes: always, and for each unit of
 # an axis's weakness.
-_CALIBRATION, _WEAK_CALIBRATION = -0.13, 0.2
+_CALIBRATION, _WEAK_CALIBRATION = -0.17, 0.2
 _TRAINED_CORRELATION = -0.6, 0.85
 _MOST_DETAIL = 10.0  # deviations of the noise: stronger edges all look alike, so the change is never far above noise
 
