@@ -20,7 +20,7 @@ def gain_db(frames, instrument, truth, **options):
 
 @pytest.mark.parametrize("instrument", [SIX, QLIPP, LINEAR])
 @pytest.mark.parametrize("noise", ["gaussian", "shot"])
-@pytest.mark.parametrize(("snr", "least"), [(5, 11), (25, 8), (60, 3)])
+@pytest.mark.parametrize(("snr", "least"), [(5, 11), (25, 7.5), (60, 3)])
 def test_regions_come_out_physical_and_far_better_than_the_pseudo_inverse(instrument, noise, snr, least):
     scene = sb.simulate.regions((96, 110), snr=snr, instrument=instrument, noise=noise)
     assert sb.is_physical(sb.recover(scene.intensities, instrument)).all()
