@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 import stokesbtd as sb
 from stokesbtd.recovery import points
 from stokesbtd.recovery.local_axes import Channels
+from stokesbtd.recovery.refinement import Filtered
 
 INSTRUMENTS = [sb.instruments.linear(), sb.instruments.six_state(), sb.instruments.retarder(np.arange(0, 180, 22.5))]
 
@@ -20,9 +21,10 @@ def test_the_screen_misses_no_pixel_that_would_be_restored(seed, height, width, 
     noisy = (cleaned + 2 * rng.standard_t(3, shape)).astype("f4")
     screened, examined = cleaned.copy(), cleaned.copy()
     channels = Channels(basis, np.eye(len(noisy)), 1, sb.Noise(gain, 1))
-    points.restore_points(noisy, screened, np.ones(shape), channels, None)
+    filtered = Filtered(channels, noisy, cleaned, cleaned, np.ones(shape[1:]))
+    points.restore_points(filtered, screened, np.ones(shape))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(points, "_screen", lambda *arguments: arguments[-1].fill(True))
-        points.restore_points(noisy, examined, np.ones(shape), channels, None)
+        points.restore_points(filtered, examined, np.ones(shape))
     np.testing.assert_allclose(screened, examined, atol=1e-3)
     assert height * width < 200 or (screened != cleaned).any()

@@ -61,9 +61,9 @@ def denoise(stokes: np.ndarray, measurement: Measurement, noise: Noise) -> Denoi
         return Denoised(stokes, np.ones((len(stokes), 1, 1), np.float32))
     filtered = filter_patches(stokes, measurement, noise)
     refined, variances = refine(filtered)
-    channels, noisy, gaps = filtered.channels, filtered.noisy, filtered.gaps
+    restore_points(filtered, refined, variances)
+    channels, noisy = filtered.channels, filtered.noisy
     del filtered  # frees the second pass
-    restore_points(noisy, refined, variances, channels, gaps)
     dark = find_darkness(refined[0], variances[0], noisy[0], channels, measurement.sensor)
     return Denoised(_mix_in_place(np.linalg.inv(channels.from_stokes), refined, out=stokes), variances, dark)
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from stokesbtd.recovery.groups import least_variance
-from stokesbtd.recovery.local_axes import Channels
+from stokesbtd.recovery.refinement import Filtered
 from stokesbtd.runtime.compiled import kernel
 from stokesbtd.runtime.threads import parallel_map, row_bands
 
@@ -15,14 +15,13 @@ _OWN_LIGHT = 1 / 3  # of the loss, counted in the shot noise, whose tail is long
 _AROUND = np.array([(-1, 0), (0, -1), (1, 0), (0, 1), (-1, -1), (-1, 1), (1, -1), (1, 1)])
 
 
-def restore_points(
-    noisy: np.ndarray, cleaned: np.ndarray, variances: np.ndarray, channels: Channels, skipped: np.ndarray | None
-) -> None:
-    """Put back, in place, each measured pixel that differs clearly from all eight of its denoised neighbours.
+def restore_points(filtered: Filtered, refined: np.ndarray, variances: np.ndarray) -> None:
+    """Put back into `refined` each measured pixel that differs clearly from all eight of its filtered neighbours.
 
     The images are (C, H, W). The `variances` of such a pixel become those of its noise.
     """
-    (size, height, width), basis, noise = noisy.shape, channels.basis, channels.noise
+    noisy, cleaned, skipped = filtered.noisy, filtered.cleaned, filtered.gaps
+    (size, height, width), basis, noise = noisy.shape, filtered.channels.basis, filtered.channels.noise
     least = least_variance(noise.gain)
     products = (basis[:, :, None] * basis[:, None]).reshape(len(basis), -1)
 
@@ -43,7 +42,7 @@ def restore_points(
         return rows, columns, share
 
     for rows, columns, share in parallel_map(examine, row_bands(height, width)):
-        cleaned[:, rows, columns] += share * (noisy[:, rows, columns] - cleaned[:, rows, columns])
+        refined[:, rows, columns] += share * (noisy[:, rows, columns] - refined[:, rows, columns])
         variances[:, rows, columns] += share * (1 - variances[:, rows, columns])
 
 
