@@ -8,29 +8,20 @@ _MAX_ROUNDS = 25
 
 
 def kmeans(
-    points: np.ndarray,
-    weights: np.ndarray,
-    count: int,
-    rng: np.random.Generator,
-    tries: int = 3,
-    pinned: np.ndarray | None = None,
+    points: np.ndarray, weights: np.ndarray, count: int, rng: np.random.Generator, tries: int = 3
 ) -> tuple[np.ndarray, float]:
-    """The best (count, D) centres of (N, D) points over a few k-means++ starts, and their weighted scatter.
-
-    The first centres are the `pinned` ones, which do not move.
-    """
+    """The best (count, D) centres of (N, D) points over a few k-means++ starts, and their weighted scatter."""
     points = np.ascontiguousarray(points)
-    pinned = points[:0] if pinned is None else pinned
     runs = []
     for _ in range(tries):
-        centres = np.vstack([pinned, np.empty((count - len(pinned), points.shape[1]))])
-        _spread_out(points, weights, centres, len(pinned), rng.random(count))
-        runs.append((centres, _refine(points, weights, centres, len(pinned))))
+        centres = np.empty((count, points.shape[1]))
+        _spread_out(points, weights, centres, rng.random(count))
+        runs.append((centres, _refine(points, weights, centres)))
     return min(runs, key=lambda run: run[1])
 
 
 @kernel
-def _spread_out(points: np.ndarray, weights: np.ndarray, centres: np.ndarray, n_pinned: int, draws: np.ndarray) -> None:
+def _spread_out(points: np.ndarray, weights: np.ndarray, centres: np.ndarray, draws: np.ndarray) -> None:
     distances = np.full(len(points), 1e100)
     for c in range(len(draws)):
         left = 0.0
@@ -40,15 +31,14 @@ def _spread_out(points: np.ndarray, weights: np.ndarray, centres: np.ndarray, n_
         while chosen < len(points) - 1 and left >= weights[chosen] * distances[chosen]:
             left -= weights[chosen] * distances[chosen]
             chosen += 1
-        if c >= n_pinned:
-            for k in range(points.shape[1]):
-                centres[c, k] = points[chosen, k]
+        for k in range(points.shape[1]):
+            centres[c, k] = points[chosen, k]
         for n in range(len(points)):
             distances[n] = min(distances[n], _distance(points, n, centres, c))
 
 
 @kernel
-def _refine(points: np.ndarray, weights: np.ndarray, centres: np.ndarray, n_pinned: int) -> float:
+def _refine(points: np.ndarray, weights: np.ndarray, centres: np.ndarray) -> float:
     """Lloyd's rounds, in place."""
     scatter = np.inf
     for _ in range(_MAX_ROUNDS):
@@ -60,7 +50,7 @@ def _refine(points: np.ndarray, weights: np.ndarray, centres: np.ndarray, n_pinn
             masses[owners[n]] += weights[n]
             for k in range(points.shape[1]):
                 sums[owners[n], k] += weights[n] * points[n, k]
-        for c in range(n_pinned, len(centres)):
+        for c in range(len(centres)):
             if masses[c] > 0:
                 for k in range(points.shape[1]):
                     centres[c, k] = sums[c, k] / masses[c]
