@@ -5,7 +5,7 @@ from scipy import ndimage
 from scipy.stats import special_ortho_group
 
 import stokesbtd as sb
-from stokesbtd.core.measurement import split_cells
+from stokesbtd.core.cells import split_cells
 from stokesbtd.recovery.mosaic import CELL_CHANNELS
 
 SIDE = 128
@@ -46,17 +46,19 @@ def real(rng, stokes, size):
     return sb.project_to_cone(crop[:size])
 
 
-def leaves(rng, size):
-    """Discs of all sizes that hide each other, each with its own light and state."""
+def leaves(rng, size, n_bands=None):
+    """Discs of all sizes that hide each other, each with its own light and state, and colour if there are bands."""
     rows, columns = np.indices((SIDE, SIDE))
-    stokes, dop, smallest = np.zeros((size, SIDE, SIDE)), log_uniform(rng, 0.03, 1), log_uniform(rng, 2, 30)
-    contrast = rng.uniform(0, 0.8)
+    dop, smallest = log_uniform(rng, 0.03, 1), log_uniform(rng, 2, 30)
+    contrast, colourful = rng.uniform(0, 0.8, 2)
+    owners, vectors = np.zeros((SIDE, SIDE), int), []
     for radius in [2 * SIDE, *(smallest / np.sqrt(rng.random(int(2000 / smallest**1.5))))]:
         row, column = rng.uniform(0, SIDE, 2)
-        inside = np.hypot(rows - row, columns - column) < radius
-        stokes[:, inside] = np.exp(contrast * rng.standard_normal()) * state(rng, size, dop * rng.random())[:, None]
+        owners[(rows - row) ** 2 + (columns - column) ** 2 < radius**2] = len(vectors)
+        light = contrast * rng.standard_normal() + (colourful * rng.standard_normal((n_bands, 1)) if n_bands else 0)
+        vectors.append(np.exp(light) * state(rng, size, dop * rng.random()))
     shading = np.exp(0.25 * field(rng, 20) + rng.uniform(0, 0.15) * field(rng, log_uniform(rng, 0.7, 4)))
-    return blur(stokes * shading, rng.choice([0, 0.5, 0.8, 1.2]))
+    return blur(np.stack(vectors, axis=-1)[..., owners] * shading, rng.choice([0, 0.5, 0.8, 1.2]))
 
 
 def plain(rng, size):

@@ -30,7 +30,7 @@ def inputs_and_targets(rng, measured):
     misjudged = np.exp(0.03 * rng.standard_normal() if rng.random() < 0.75 else rng.uniform(-0.3, 1.4))
     measurement = Measurement(frames, Instrument(matrix)).with_frames(frames)
     noise = replace(noise, gain=noise.gain * misjudged, floor=noise.floor * misjudged)
-    filtered = filter_patches(least_squares(measurement), measurement, noise)
+    [filtered] = filter_patches(least_squares(measurement)[None], [replace(measurement, noise=noise)])
     channels, size = filtered.channels, len(truth)
     steps, context = network_inputs(filtered, filtered.wide_view(), slice(0, scenes.SIDE))
 

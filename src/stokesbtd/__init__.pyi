@@ -23,6 +23,7 @@ from .io.dataset import open_dataset as open_dataset
 from .io.instrument_file import read_instrument as read_instrument
 from .io.stack import read as read
 from .pipeline.analysis import Analysis as Analysis
+from .pipeline.folders import run_folders as run_folders
 from .pipeline.pipeline import Pipeline as Pipeline
 from .pipeline.pipeline import analyze as analyze
 from .pipeline.tiled.run import run_series as run_series

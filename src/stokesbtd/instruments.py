@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from numbers import Real
 from typing import TYPE_CHECKING, Annotated, Any
 
-from stokesbtd.core.settings import Function, Setting
+from stokesbtd.core.settings import Function, Setting, one_of
 from stokesbtd.runtime import limits
 from stokesbtd.runtime.errors import InputError
 
@@ -19,11 +19,13 @@ if TYPE_CHECKING:
 
 FAMILIES: dict[str, Callable[..., "Instrument"]] = {}
 REQUIRED, FROM_INPUT = "required", "from the input"  # where the command line has no default
+BAYER = one_of("rggb", "grbg", "gbrg", "bggr")
 
 Angles = Annotated["ArrayLike", Setting(REQUIRED, "one angle a frame, as 0,45,90,135 or 0:180:22.5", "A,B,...")]
 Retardance = Annotated[float, Setting(90, "that of the plate; 90 is a quarter wave", "DEGREES")]
 Swing = Annotated[float, Setting(REQUIRED, "the swing in waves, such as 0.03", "WAVES")]
 Cell = Annotated["ArrayLike", Setting("90,45,135,0", "the angles of the top-left 2 x 2 pixels", "A,B,C,D")]
+Bayer = Annotated[str | None, Setting(None, "the colours of the top-left 2 x 2 cells, such as RGGB", "COLOURS", BAYER)]
 FrameCount = Annotated[int, Setting(FROM_INPUT, "")]
 
 
@@ -80,11 +82,15 @@ def polscope(swing: Swing, n_frames: FrameCount = 5) -> "Instrument":
 
 
 @_family
-def mosaic(cell: Cell = (90, 45, 135, 0)) -> "Instrument":
+def mosaic(cell: Cell = (90, 45, 135, 0), bayer: Bayer = None) -> "Instrument":
     """A camera whose top-left 2 x 2 pixels have these angles, row by row. The default is the Sony IMX250MZR.
 
-    Its matrix is that of its demosaiced frames, at 0, 45, 90 and 135 degrees.
+    Its matrix is that of its demosaiced frames, at 0, 45, 90 and 135 degrees. A colour camera, such as the IMX250MYR,
+    needs `bayer`: the colours of its top-left 2 x 2 cells, as in "rggb".
     """
+    bayer = bayer.lower() if isinstance(bayer, str) else bayer
+    if bayer is not None:
+        BAYER.check("`bayer`", bayer)
     angles = _numbers(cell).ravel() % 180
     frames = linear()
     if tuple(sorted(angles)) != frames.angles:
@@ -92,7 +98,7 @@ def mosaic(cell: Cell = (90, 45, 135, 0)) -> "Instrument":
             f"The cell is {_listed(angles)}; give 0, 45, 90 and 135 once each, "
             "in the order of the top-left 2 x 2 pixels, row by row."
         )
-    return _instrument(frames.matrix, "mosaic", cell=tuple(map(int, angles)))
+    return _instrument(frames.matrix, "mosaic", cell=tuple(map(int, angles)), bayer=bayer or "")
 
 
 @_family

@@ -31,9 +31,11 @@ def error_db(estimate: ArrayLike, truth: ArrayLike) -> float:
 
 def nmse(found: Terms, truth: Terms) -> float:
     """The paper's NMSE (section 4.1) under the best pairing. A true term that is left without a partner counts 1."""
-    states = np.vstack([truth.states, found.states])
-    maps = np.concatenate([truth.maps, found.maps], dtype=float).reshape(len(states), -1)
-    products = (states @ states.T) * (maps @ maps.T)
+    states = np.atleast_3d(np.vstack([truth.states, found.states])).T  # band by band
+    maps = (
+        np.concatenate([truth.maps, found.maps], dtype=float).reshape(states.shape[2], len(states), -1).swapaxes(0, 1)
+    )
+    products = np.sum((states.mT @ states) * (maps @ maps.mT), axis=0)
     energy, count = np.diag(products), len(truth.states)
     errors = (1 + (energy[count:] - 2 * products[:count, count:]) / energy[:count, None]).clip(0)
     paired = errors[linear_sum_assignment(errors)]
@@ -42,14 +44,17 @@ def nmse(found: Terms, truth: Terms) -> float:
 
 def pair_states(found: ArrayLike, truth: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """Row indices into `found` and `truth` of the pairing with the least total distance."""
-    distances = np.linalg.norm(np.asarray(found)[:, None] - np.asarray(truth), axis=-1)
-    return linear_sum_assignment(distances)
+    return linear_sum_assignment(_distances(found, truth))
 
 
 def state_error(found: ArrayLike, truth: ArrayLike) -> float:
     """Mean distance in the Poincare ball between paired (R, K) states with s0 = 1."""
-    rows, columns = pair_states(found, truth)
-    return float(np.linalg.norm(np.asarray(found)[rows] - np.asarray(truth)[columns], axis=1).mean())
+    return float(_distances(found, truth)[pair_states(found, truth)].mean())
+
+
+def _distances(found: ArrayLike, truth: ArrayLike) -> np.ndarray:
+    """Between all pairs, as the mean over bands."""
+    return np.asarray(np.linalg.norm(np.atleast_3d(found)[:, None] - np.atleast_3d(truth), axis=2).mean(axis=2))
 
 
 def label_accuracy(labels: ArrayLike, truth: ArrayLike) -> float:

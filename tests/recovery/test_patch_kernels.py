@@ -81,7 +81,9 @@ def test_a_group_is_filtered_as_by_its_svd(guided, channels, gain, lags):
 
     noisy, pilot = (x.reshape(channels, -1, 4).astype(np.float32) for x in (noisy, pilot))  # one patch under another
     members = 16 * np.arange(MEMBERS)[None]
-    sums = groups.filter_groups(noisy, pilot if guided else None, members, basis, gain, 0.03**2, covariance)
+    sums = groups.filter_groups(
+        noisy, pilot if guided else None, members, basis[None], np.array([[gain, 0.03**2]]), covariance
+    )
     np.testing.assert_allclose(
         (sums[:-1] / sums[-1]).reshape(expected.shape), expected, atol=4e-3
     )  # the rotations stop early

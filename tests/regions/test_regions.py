@@ -161,7 +161,7 @@ def test_tiles_get_the_states_of_the_whole(tmp_path):
 def random_points(rng, size, shape):
     points = rng.uniform(-0.57, 0.57, (size - 1, *shape)).astype(np.float32)
     variance = (10 ** rng.uniform(-7, 0, shape)).astype(np.float32)
-    return Points(np.concatenate([np.ones((1, *shape)), points]), points, variance, variance)
+    return Points(np.ones(shape), points, variance, variance)
 
 
 @settings(max_examples=15)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stokesbtd.btd.factors import Factors
+from stokesbtd.core.bands import join_states
 from stokesbtd.core.cone import as_states, is_physical
+from stokesbtd.core.instrument import Instrument
 from stokesbtd.core.settings import ModelSettings, whole
 from stokesbtd.runtime import limits
 from stokesbtd.runtime.errors import InputError
@@ -21,7 +24,7 @@ Rank = int | tuple[int, ...] | None
 
 @dataclass(frozen=True)
 class Request:
-    """Checked settings. None leaves the choice to the data."""
+    """Checked settings, for one band. None leaves the choice to the data."""
 
     n_states: int | None
     rank: Rank
@@ -38,12 +41,36 @@ class Request:
         return self.rank is None and self.objective == "auto"
 
 
-def make_request(settings: ModelSettings, shape: tuple[int, int], matrix: np.ndarray) -> Request:
+def make_requests(settings: ModelSettings, shape: tuple[int, int], instrument: Instrument) -> list[Request]:
+    """One for each band."""
+    count, start = len(instrument.each), settings["init"]
+    states = [None] * count if settings["states"] is None else _by_band(settings["states"], count)
+    earlier = [None] if isinstance(start, str) else list(start.band_terms)
+    if len(earlier) not in (1, count):
+        raise InputError(f"The earlier result has {len(earlier)} bands but the input has {count}; start from 'kmeans'.")
+    parts = zip(instrument.each, states, earlier * (count // len(earlier)), strict=True)
+    return [_make_request(settings, shape, band.matrix, given, terms) for band, given, terms in parts]
+
+
+def given_states(requests: list[Request]) -> np.ndarray | None:
+    """(R, K[, B])."""
+    return None if requests[0].states is None else join_states([request.states for request in requests])
+
+
+def _by_band(states: Any, count: int) -> list[Any]:
+    with suppress(TypeError, ValueError):
+        if count > 1 and np.shape(states)[2:] == (count,):
+            return list(np.moveaxis(states, 2, 0))
+    return [states] * count
+
+
+def _make_request(
+    settings: ModelSettings, shape: tuple[int, int], matrix: np.ndarray, states: ArrayLike | None, start: Any
+) -> Request:
     size = matrix.shape[1]
     ranks = check_rank(settings["rank"], shape)
-    fixed = None if settings["states"] is None else check_states(settings["states"], size)
-    start = settings["init"]
-    earlier, earlier_states = (None, None) if isinstance(start, str) else (start.factors, start.states)
+    fixed = None if states is None else check_states(states, size)
+    earlier, earlier_states = start if isinstance(start, Factors) else None, start and start.s
     if earlier_states is not None and earlier is None:
         earlier_states = check_states(earlier_states, size)
     count = agreed_count(
@@ -107,7 +134,10 @@ def check_states(states: ArrayLike, size: int) -> np.ndarray:
     if array.ndim == 2 and array.shape[1] == size + 1 == 4:
         array = array[:, :3]  # what a linear instrument sees of them
     if array.ndim != 2 or array.shape[1] != size:
-        raise InputError(f"The states have shape {array.shape}; give one row of {size} Stokes parameters for each.")
+        raise InputError(
+            f"The states have shape {array.shape}; give one row of {size} Stokes parameters for each, "
+            "or (R, K, B) with the bands of the input."
+        )
     if not (np.isfinite(array).all() and (array[:, 0] > 0).all() and is_physical(array.T, 0.01).all()):
         raise InputError("A given state is not physical; each needs s0 > 0 and a degree of polarization of at most 1.")
     return as_states(array[:, 1:] / array[:, :1])  # typed values such as 0.71, 0.71 round to just outside

@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stokesbtd.btd import starts
-from stokesbtd.btd.checks import Request, make_request
+from stokesbtd.btd.band import Band
+from stokesbtd.btd.checks import Request, make_requests
 from stokesbtd.btd.factors import Factors
-from stokesbtd.btd.model import Decomposition
-from stokesbtd.btd.plan import Plan, make_plan
+from stokesbtd.btd.model import Decomposition, join_models
+from stokesbtd.btd.plan import Plan, following_plan, make_plan, read_scene
 from stokesbtd.btd.problem import Problem
 from stokesbtd.btd.solvers.loop import SOLVERS, Solution, solve
 from stokesbtd.core.instrument import MOSAIC_ANGLES, InstrumentLike, as_instrument
@@ -52,6 +53,7 @@ def decompose(
     """Split a polarization image into R states, each with a non-negative map (Barreto et al., 2024).
 
     `intensities` are (M, H, W) frames or a raw mosaic. `n_states` is R, which the data decides if it is left out.
+    With bands, the states are (R, K, B) and the maps (R, B, H, W), and the labels are those of all bands.
     `rank` is the maps' L, or one for each state; without it, regions get maps as sharp as the recovered image.
     `callback` is called with a `Progress` after each iteration, and may raise
     StopIteration to end the fit.
@@ -67,9 +69,38 @@ def fit_model(
     observation: Observation, settings: ModelSettings, callback: Callable[[Progress], object] | None = None
 ) -> Decomposition:
     """`decompose` for frames that have passed the door."""
-    request = make_request(settings, observation.measurement.size, observation.measurement.matrix)
-    plan = make_plan(observation, request)
-    describe = partial(_result, observation, request, plan, settings["solver"])
+    measurement = observation.measurement
+    requests = make_requests(settings, measurement.size, measurement.instrument)
+    bands = [Band(observation, index) for index in range(len(requests))]
+    lead = 1 if measurement.instrument.bayer else measurement.brightest  # green has the most samples
+    reading = read_scene(bands, requests, lead)
+    plan = make_plan(bands[lead], requests[lead], reading)
+    has_order = requests[lead].states is not None or (len(bands) > 1 and plan.scene == "regions")
+    first = _fit_band(bands[lead], requests[lead], plan, has_order, settings, callback)
+    if len(bands) == 1:
+        return first
+
+    def follow(band: Band, request: Request) -> Decomposition:
+        """Where states are free, the maps of the lead tell which belong together."""
+        if first.factors is None or first.scene == "regions":
+            return _fit_band(band, request, make_plan(band, request, reading), True, settings, callback)
+        request = replace(request, earlier=request.earlier or first.factors)
+        return _fit_band(band, request, following_plan(band, request, first.ranks), True, settings, callback)
+
+    return join_models(
+        [first if band.index == lead else follow(band, one) for band, one in zip(bands, requests, strict=True)]
+    )
+
+
+def _fit_band(
+    band: Band,
+    request: Request,
+    plan: Plan,
+    keep_order: bool,
+    settings: ModelSettings,
+    callback: Callable[[Progress], object] | None,
+) -> Decomposition:
+    describe = partial(_result, band, request, plan, keep_order, settings["solver"])
     max_iter, tol = settings["max_iter"] or _MAX_ITER, settings["tol"]
     if tol is None:
         tol = _TOL_OF_REGIONS if plan.scene == "regions" else _TOL
@@ -97,21 +128,21 @@ def fit_model(
 
 
 def _result(
-    observation: Observation, request: Request, plan: Plan, solver: str, solution: Solution | None
+    band: Band, request: Request, plan: Plan, keep_order: bool, solver: str, solution: Solution | None
 ) -> Decomposition:
     terms: Factors | SharpMaps
     labels, history = plan.labels, []
     if isinstance(plan.model, SharpMaps):
-        terms = plan.model.brightest_first() if request.states is None else plan.model
+        terms = plan.model if keep_order else plan.model.brightest_first()
         labels = terms.labels
     else:
         assert solution is not None
-        terms, order = solution.factors.canonical(plan.model.target.scale, keep_order=request.states is not None)
+        terms, order = solution.factors.canonical(plan.model.target.scale, keep_order)
         labels = None if labels is None else renumbered(labels, order)
         history = [plan.model.target.user_cost(cost) for cost in solution.costs]
     cost, residual, residual_over_noise = _residuals(plan.frames, terms)
     return Decomposition(
-        terms,
+        (terms,),
         history=np.array(history or [cost]),
         converged=solution is None or solution.converged,
         residual=residual,
@@ -123,15 +154,15 @@ def _result(
         chosen=tuple(name for name in ("n_states", "rank") if getattr(request, name) is None),
         summary=plan.summary,
         region_labels=labels,
-        empty=observation.empty if labels is not None else _unlabelled(observation, request),
+        empty=band.observation.empty if labels is not None else _unlabelled(band, request),
     )
 
 
-def _unlabelled(observation: Observation, request: Request) -> np.ndarray | None:
+def _unlabelled(band: Band, request: Request) -> np.ndarray | None:
     """Where the largest of low-rank maps means nothing."""
-    valid = observation.frames.valid
+    valid = band.frames.valid
     empty = None if valid is None else np.asarray(~valid.any(axis=0))
-    if request.objective == "paper" or not (dark := observation.recovered("patches")[0][0] == 0).any():
+    if request.objective == "paper" or not (dark := band.stokes[0] == 0).any():
         return empty
     return np.asarray(dark if empty is None else dark | empty)
 

@@ -2,7 +2,7 @@
 
 import json
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from stokesbtd.btd.factors import Factors
-from stokesbtd.core.noise import Noise
+from stokesbtd.core.bands import each_band, join_states, new_image, one_or_all
+from stokesbtd.core.noise import Noise, noise_to_json
 from stokesbtd.regions.maps import SharpMaps
 from stokesbtd.runtime.files import write_whole
 from stokesbtd.runtime.threads import parallel_map, row_bands, serial_blas
@@ -21,16 +22,22 @@ SAVED_FACTS = ("converged", "residual", "residual_over_noise", "objective", "sol
 _SAVED_IMAGES = ("region_labels", "empty")
 
 
+Terms = Factors | SharpMaps
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Decomposition:
-    """A fitted Stokes-BTD model: the sum over r of maps[r] times states[r]. Images are formed on first use."""
+    """A fitted Stokes-BTD model: the sum over r of maps[r] times states[r]. Images are formed on first use.
 
-    terms: Factors | SharpMaps
+    With bands, each image has their axis before its rows, and the states have it last.
+    """
+
+    band_terms: tuple[Terms, ...]  # of one kind, and if of low rank then of the same ranks
     history: np.ndarray  # the lowest cost so far, after each iteration
     converged: bool
     residual: float  # |frames - model| / |frames| over the valid samples
     residual_over_noise: float | None  # root mean squares; near 1 when the model explains all but the noise
-    noise: Noise | None
+    noise: Noise | tuple[Noise, ...] | None
     objective: str
     solver: str
     scene: str | None  # "regions" or "mixture"; None under the paper's objective
@@ -40,24 +47,29 @@ class Decomposition:
     empty: np.ndarray | None = None  # (H, W), true where a pixel has no sample
 
     @property
-    def factors(self) -> Factors | None:
-        """A', B' and S' of equation (4), unless the maps are those of the recovered image."""
-        return self.terms if isinstance(self.terms, Factors) else None
+    def band_factors(self) -> list[Factors]:
+        """A', B' and S' of equation (4) for each band; none if the maps are those of the recovered image."""
+        return [terms for terms in self.band_terms if isinstance(terms, Factors)]
 
     @property
+    def factors(self) -> Any:
+        """None for sharp maps, and with bands a tuple."""
+        return one_or_all(self.band_factors) or None
+
+    @cached_property
     def states(self) -> np.ndarray:
         """(R, K) with s0 = 1: the one with the most light first, or in the order in which they were given."""
-        return self.terms.s
+        return join_states([terms.s for terms in self.band_terms])
 
     @property
     def ranks(self) -> tuple[int, ...]:
-        """Each map's L or, for a sharp map, the L that a low-rank one would need."""
-        return self.terms.ranks
+        """Each map's L or, for a sharp map, the L that a low-rank one would need in the middle band."""
+        return self.band_terms[len(self.band_terms) // 2].ranks
 
     @property
     def shape(self) -> tuple[int, int]:
         """(H, W)."""
-        return self.terms.shape
+        return self.band_terms[0].shape
 
     @property
     def n_iter(self) -> int:
@@ -66,32 +78,33 @@ class Decomposition:
     @cached_property
     def maps(self) -> np.ndarray:
         """(R, H, W), not negative, in units of s0."""
-        return self._image(None)
+        return self._image(mixed=False)
 
     @cached_property
     def stokes(self) -> np.ndarray:
         """(K, H, W), the sum of the terms."""
-        return self._image(self.states.T)
+        return self._image(mixed=True)
 
     @cached_property
     def labels(self) -> np.ndarray:
         """(H, W), 1..R; 0 where there is no data or no light."""
         labels = self.region_labels
         if labels is None:
-            maps, bands = self.maps, row_bands(*self.shape)
-            labels = np.vstack(parallel_map(lambda rows: maps[:, rows].argmax(axis=0).astype(np.uint8) + 1, bands))
+            maps = each_band(self.maps)
+
+            def largest(rows: slice) -> np.ndarray:
+                return np.asarray(maps[:, :, rows].sum(axis=0).argmax(axis=0).astype(np.uint8) + 1)
+
+            labels = np.vstack(parallel_map(largest, row_bands(*self.shape)))
         return labels if self.empty is None else labels * ~self.empty
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a versioned .npz archive without pickle, whole or not at all. `stokesbtd.load` reads it."""
         images = {name: getattr(self, name) for name in _SAVED_IMAGES if getattr(self, name) is not None}
         facts = {name: getattr(self, name) for name in (*SAVED_FACTS, "ranks", "chosen")}
-        facts |= {"format": FORMAT, "version": VERSION, "noise": self.noise and self.noise.to_dict()}
-        terms = {"S": self.states.T}
-        if isinstance(self.terms, Factors):
-            terms |= {"A": self.terms.a.T, "B": self.terms.b.T}
-        else:
-            terms |= {"light": self.terms.light} | ({} if self.terms.shares is None else {"shares": self.terms.shares})
+        facts |= {"format": FORMAT, "version": VERSION, "noise": noise_to_json(self.noise)}
+        by_band = list(map(_arrays, self.band_terms))
+        terms = {name: one_or_all([arrays[name] for arrays in by_band]) for name in by_band[0]}
         facts |= {"images": list(images), "terms": list(terms)}  # a damaged index can hide a member
         arrays: dict[str, Any] = {"facts": json.dumps(facts), **terms, "history": self.history, **images}
         with write_whole(Path(path), durable=True) as file, zipfile.ZipFile(file, "w", compresslevel=1) as archive:
@@ -108,13 +121,38 @@ class Decomposition:
             f"{'converged' if self.converged else 'stopped'} after {self.n_iter} iterations)"
         )
 
-    def _image(self, mixing: np.ndarray | None) -> np.ndarray:
-        image = np.empty((len(self.states if mixing is None else mixing), *self.shape), np.float32)
+    def _image(self, mixed: bool) -> np.ndarray:
+        image = new_image(self.states.shape[1 if mixed else 0], (*self.states.shape[2:], *self.shape), np.float32)
 
         def fill(rows: slice) -> None:
-            maps = self.terms.maps(rows)
-            image[:, rows] = maps if mixing is None else np.tensordot(mixing.astype(maps.dtype), maps, 1)
+            for band, terms in zip(each_band(image), self.band_terms, strict=True):
+                maps = terms.maps(rows)
+                band[:, rows] = np.tensordot(terms.s.T.astype(maps.dtype), maps, 1) if mixed else maps
 
         with serial_blas():
             parallel_map(fill, row_bands(*self.shape))
         return image
+
+
+def join_models(fits: list[Decomposition]) -> Decomposition:
+    """One model from those of its bands. Costs add up, and the residuals are the worst."""
+    first, longest = fits[0], max(fit.n_iter for fit in fits)
+    noises = tuple(fit.noise for fit in fits if isinstance(fit.noise, Noise))
+    unlabelled = [fit.labels == 0 for fit in fits] if first.scene != "regions" else []
+    return replace(
+        first,
+        band_terms=tuple(fit.band_terms[0] for fit in fits),
+        history=np.sum([np.pad(fit.history, (0, longest - fit.n_iter), "edge") for fit in fits], axis=0),
+        converged=all(fit.converged for fit in fits),
+        residual=max(fit.residual for fit in fits),
+        residual_over_noise=max(fit.residual_over_noise or 0 for fit in fits) or None,
+        noise=noises if len(noises) == len(fits) else None,
+        region_labels=None if unlabelled else first.region_labels,
+        empty=np.logical_and.reduce(unlabelled) if unlabelled else first.empty,
+    )
+
+
+def _arrays(terms: Terms) -> dict[str, np.ndarray]:
+    if isinstance(terms, Factors):
+        return {"S": terms.s.T, "A": terms.a.T, "B": terms.b.T}
+    return {"S": terms.s.T, "light": terms.light} | ({} if terms.shares is None else {"shares": terms.shares})

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stokesbtd.btd.checks import Request, ranks_for
+from stokesbtd.btd.band import Band
+from stokesbtd.btd.checks import Request, given_states, ranks_for
 from stokesbtd.btd.hot_pixels import without_hot_pixels
 from stokesbtd.btd.mixtures import MixtureSearch
 from stokesbtd.btd.problem import Problem
@@ -13,7 +14,6 @@ from stokesbtd.core.matrix import mix
 from stokesbtd.core.measurement import Measurement
 from stokesbtd.regions.labels import label_pixels
 from stokesbtd.regions.maps import SharpMaps, can_unmix, overlap, unmix
-from stokesbtd.regions.observation import Observation
 from stokesbtd.regions.ranks import needed_ranks
 from stokesbtd.regions.states import choose_states
 from stokesbtd.regions.survey import survey
@@ -33,27 +33,56 @@ class Plan:
     summary: bool = False
 
 
-def make_plan(observation: Observation, request: Request) -> Plan:
+@dataclass(frozen=True)
+class Reading:
+    """What all bands share."""
+
+    is_mixture: bool = False
+    search: MixtureSearch | None = None  # that showed it
+    states: np.ndarray | None = None  # (R, K[, B]) of regions
+    labels: np.ndarray | None = None
+    summary: bool = False
+
+
+def read_scene(bands: list[Band], requests: list[Request], lead: int) -> Reading:
+    """Regions are read from all bands, and a mixture is looked for in the `lead`."""
+    observation, request = bands[lead].observation, requests[lead]
     if request.objective == "paper" and request.n_states is not None and request.rank is not None:
-        return _plain_plan(observation.frames, request, ranks_for(request.n_states, request.rank))
+        return Reading()
     if request.scene == "mixture":
-        return _mixture_plan(observation, request, None)
-    states, summary = request.states, False
+        return Reading(is_mixture=True)
+    states, summary = given_states(requests), False
     if request.scene == "auto" or states is None:
         surveyed = survey(observation.points)
         palette = choose_states(surveyed, request.n_states)
         if request.scene == "auto" and palette.may_be_mixture:
-            search = _search(observation, request)
+            search = _search(bands[lead], request)
             if search.is_mixture():
-                return _mixture_plan(observation, request, search)
+                return Reading(True, search)
             if states is not None and request.wants_sharp_maps and overlap(surveyed, states):
-                return _mixture_plan(observation, request, None)
+                return Reading(is_mixture=True)
         states, summary = palette.states if states is None else states, palette.summary
     if request.earlier_states is not None and request.states is None:
         from stokesbtd.metrics import pair_states  # SciPy is slow to import
 
-        states = states[pair_states(request.earlier_states, states)[1]]
-    return _regions_plan(observation, request, states, summary)
+        states = states[pair_states(request.earlier_states, np.atleast_3d(states)[..., lead])[1]]
+    if request.objective == "paper" and request.rank is not None:
+        return Reading(states=states)
+    frames = [] if observation.recovery.mosaic else [band.noisy_frames for band in bands]
+    return Reading(states=states, labels=label_pixels(observation.points, states, frames), summary=summary)
+
+
+def make_plan(band: Band, request: Request, reading: Reading) -> Plan:
+    if reading.is_mixture:
+        return _mixture_plan(band, request, reading.search)
+    if reading.states is None:
+        assert request.n_states is not None and request.rank is not None
+        return _plain_plan(band.frames, request, ranks_for(request.n_states, request.rank))
+    states = np.ascontiguousarray(np.atleast_3d(reading.states)[..., band.index])
+    if reading.labels is None:
+        assert request.rank is not None
+        return _plain_plan(band.noisy_frames, request, ranks_for(len(states), request.rank))
+    return _regions_plan(band, request, states, reading.labels, reading.summary)
 
 
 def _plain_plan(frames: Measurement, request: Request, ranks: tuple[int, ...]) -> Plan:
@@ -62,8 +91,8 @@ def _plain_plan(frames: Measurement, request: Request, ranks: tuple[int, ...]) -
     return Plan(problem, frames, request.states, "mixture" if request.objective == "auto" else None)
 
 
-def _search(observation: Observation, request: Request) -> MixtureSearch:
-    frames = _for_fitting(observation.samples.cells, request)
+def _search(band: Band, request: Request) -> MixtureSearch:
+    frames = _for_fitting(band.cells, request)
     return MixtureSearch(frames, request, _typical_levels(frames)[0])
 
 
@@ -71,29 +100,32 @@ def _for_fitting(frames: Measurement, request: Request) -> Measurement:
     return without_hot_pixels(frames) if request.objective == "auto" else frames
 
 
-def _mixture_plan(observation: Observation, request: Request, found: MixtureSearch | None) -> Plan:
-    """Unless the maps are known to be of low rank, a few states are unmixed in each pixel."""
+def _mixture_plan(band: Band, request: Request, found: MixtureSearch | None) -> Plan:
+    """Unless the maps are known to be of low rank, a few states are unmixed in each pixel.
+
+    Unknown states of several bands are not, since only their maps tell which belong together.
+    """
     states, search = request.states, found
     if found is None and request.wants_sharp_maps:
-        if states is None:
-            search = _search(observation, request)
+        if states is None and not band.observation.measurement.instrument.bands:
+            search = _search(band, request)
             states = search.states_unless_of_low_rank()
         if states is not None and can_unmix(states):
-            maps = unmix(observation.points, states)
-            return Plan(maps, observation.samples, states, "mixture")
-    search = search or _search(observation, request)
-    return _plain_plan(_for_fitting(observation.noisy_frames, request), request, search.ranks())
+            return Plan(unmix(band.points, states), band.samples, states, "mixture")
+    search = search or _search(band, request)
+    return _plain_plan(_for_fitting(band.noisy_frames, request), request, search.ranks())
 
 
-def _regions_plan(observation: Observation, request: Request, states: np.ndarray, summary: bool) -> Plan:
-    if request.objective == "paper" and request.rank is not None:
-        return _plain_plan(observation.noisy_frames, request, ranks_for(len(states), request.rank))
-    image = observation.points
-    labels = label_pixels(image, states, None if observation.recovery.mosaic else observation.noisy_frames)
+def following_plan(band: Band, request: Request, ranks: tuple[int, ...]) -> Plan:
+    """For another band, once one has been fitted freely."""
+    return _plain_plan(_for_fitting(band.noisy_frames, request), request, ranks)
+
+
+def _regions_plan(band: Band, request: Request, states: np.ndarray, labels: np.ndarray, summary: bool) -> Plan:
     if request.wants_sharp_maps:
-        maps = SharpMaps(states, image.stokes[0].astype(np.float32), labels)
-        return Plan(maps, observation.samples, states, "regions", summary=summary)
-    frames = _for_fitting(observation.noisy_frames, request)
+        maps = SharpMaps(states, band.stokes[0].astype(np.float32), labels)
+        return Plan(maps, band.samples, states, "regions", summary=summary)
+    frames = _for_fitting(band.noisy_frames, request)
     if request.rank is None:
         return _plain_plan(frames, request, _ranks_of_regions(frames, states, labels))
     variance, light = _typical_levels(frames)

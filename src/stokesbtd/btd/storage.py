@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from stokesbtd.btd.factors import Factors
-from stokesbtd.btd.model import FORMAT, SAVED_FACTS, VERSION, Decomposition
+from stokesbtd.btd.model import FORMAT, SAVED_FACTS, VERSION, Decomposition, Terms
 from stokesbtd.core.cone import is_physical
-from stokesbtd.core.noise import Noise
+from stokesbtd.core.noise import noise_from_json
 from stokesbtd.regions.maps import SharpMaps
 from stokesbtd.runtime import limits
 from stokesbtd.runtime.errors import InputError
@@ -31,13 +31,13 @@ def load(path: str | os.PathLike[str]) -> Decomposition:
             )
         facts = _VERSION_1 | facts
         fit = Decomposition(
-            _terms({name: arrays[name] for name in (*facts["terms"], *facts["images"])}, facts["ranks"]),
+            _band_terms({name: arrays[name] for name in facts["terms"]}, facts["ranks"], arrays.get("region_labels")),
             arrays["history"],
-            noise=facts["noise"] and Noise.from_dict(facts["noise"]),
+            noise=noise_from_json(facts["noise"]),
             chosen=tuple(facts["chosen"]),
             **{name: facts[name] for name in SAVED_FACTS} | {name: arrays[name] for name in facts["images"]},
         )
-        if facts["format"] != FORMAT or not _is_sound(fit):
+        if facts["format"] != FORMAT or not all(_is_sound(fit, terms) for terms in fit.band_terms):
             raise ValueError("its parts do not fit together")
     except (InputError, MemoryError):
         raise
@@ -53,21 +53,35 @@ def _read(archive: zipfile.ZipFile, name: str) -> np.ndarray:
         shape, _, dtype = np.lib.format.read_array_header_1_0(member)
         if math.prod(shape) * dtype.itemsize + member.tell() != archive.getinfo(name).file_size:
             raise ValueError(f"{name} is not as long as its header says")
-        if math.prod(shape[-2:]) > limits.MAX_PIXELS or math.prod(shape[:-2]) > 4:
-            raise ValueError(f"{name} is above the limit of 4 images of {limits.MAX_PIXELS:,} values")
+        if math.prod(shape[-2:]) > limits.MAX_PIXELS or math.prod(shape) > limits.MAX_SAMPLES:
+            raise ValueError(
+                f"{name} is above the limit of {limits.MAX_PIXELS:,} pixels or {limits.MAX_SAMPLES:,} values"
+            )
         member.seek(0)
         return np.lib.format.read_array(member, allow_pickle=False)
 
 
-def _terms(arrays: dict[str, np.ndarray], ranks: list[int]) -> Factors | SharpMaps:
+def _band_terms(arrays: dict[str, np.ndarray], ranks: list[int], labels: np.ndarray | None) -> tuple[Terms, ...]:
+    """With bands, every array has their axis first."""
+    if arrays["S"].ndim < 3:
+        return (_terms(arrays, ranks, labels),)
+    if not 1 < len(arrays["S"]) <= limits.MAX_BANDS:
+        raise ValueError(f"it has {len(arrays['S'])} bands")
+    bands = zip(*arrays.values(), strict=True)
+    return tuple(_terms(dict(zip(arrays, band, strict=True)), ranks, labels) for band in bands)
+
+
+def _terms(arrays: dict[str, np.ndarray], ranks: list[int], labels: np.ndarray | None) -> Terms:
     states = np.ascontiguousarray(arrays["S"].T)
-    if "light" in arrays:
-        return SharpMaps(states, arrays["light"], arrays["region_labels"], arrays.get("shares"))
-    return Factors(np.ascontiguousarray(arrays["A"].T), np.ascontiguousarray(arrays["B"].T), states, tuple(ranks))
+    if "light" not in arrays:
+        return Factors(np.ascontiguousarray(arrays["A"].T), np.ascontiguousarray(arrays["B"].T), states, tuple(ranks))
+    if labels is None:
+        labels = arrays["shares"].argmax(axis=0).astype(np.uint8) + 1
+    return SharpMaps(states, arrays["light"], labels, arrays.get("shares"))
 
 
-def _is_sound(fit: Decomposition) -> bool:
-    terms, count = fit.terms, len(fit.states)
+def _is_sound(fit: Decomposition, terms: Terms) -> bool:
+    count = len(terms.s)
     if isinstance(terms, Factors):
         parts = [terms.a, terms.b]
         agree = terms.a.ndim == terms.b.ndim == 2 and len(terms.a) == len(terms.b) == sum(fit.ranks)
@@ -77,9 +91,9 @@ def _is_sound(fit: Decomposition) -> bool:
         agree = terms.light.ndim == 2 and (terms.shares is None or terms.shares.shape == (count, *fit.shape))
     return bool(
         agree
-        and fit.states.ndim == 2
+        and terms.s.ndim == 2
         and count <= limits.MAX_STATES
         and all(np.isfinite(part).all() and part.min() >= 0 for part in parts)
-        and is_physical(fit.states.T).all()
+        and is_physical(terms.s.T).all()
         and all(image is None or image.shape == fit.shape for image in (fit.region_labels, fit.empty))
     )

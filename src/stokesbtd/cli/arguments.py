@@ -16,6 +16,7 @@ _OTHER_NAMES = {
     "check_order": "--keep-order",
     "n_states": "--states",
     "sb.run_series": "-o NAME.ome.zarr",
+    "sb.run_folders": "--folders",
     "position": "--positions",
     "time": "--times",
     "n_frames": "--channels",
@@ -49,6 +50,11 @@ def number(text: str) -> float:
 
 def numbers(text: str) -> list[float]:
     return [number(item) for item in text.replace(",", " ").split()]
+
+
+def number_or_numbers(text: str) -> float | list[float]:
+    """One for all bands, or one for each."""
+    return numbers(text) if "," in text else number(text)
 
 
 def counts(text: str) -> int | list[int] | None:
@@ -98,6 +104,10 @@ def is_store(output: Path) -> bool:
 _READERS: dict[str, dict[str, Any]] = {
     "angles": {"type": angles},
     "cell": {"type": numbers},
+    "bayer": {"type": str},
+    "swing": {"type": number_or_numbers},
+    "retardance": {"type": number_or_numbers},
+    "wavelength": {"type": number_or_numbers},
     "register": {"type": word_or_numbers},
     "flicker": {"type": word_or_numbers},
     "noise": {"type": numbers},
@@ -125,12 +135,17 @@ def add_measurement(parser: ArgumentParser, instrument_required: bool) -> None:
     add = parser.add_argument_group("input").add_argument
     add("inputs", nargs="+", type=Path, metavar="INPUT", help="a file, one file a frame, a folder or an OME-Zarr")
     add("--channels", metavar="A,B,...", help="the frames to use, in order, by name or by place from 0")
-    add("--axes", help="the axes of the file, such as CYX or YXC, where it does not state them")
+    add("--axes", help="the axes of the file, such as CYX, or CBYX with bands, where it does not state them")
+    views = "cut views that lie side by side into frames, row by row (default 2x2)"
+    add("--split", nargs="?", const="2x2", metavar="ROWSxCOLUMNS", help=views)
+    for side in ("--width", "--height"):
+        add(side, type=int, metavar="PIXELS", help="of a headerless frame")
+    add("--pixel-format", metavar="NAME", help="of a headerless frame: Mono8, Mono16, Mono12p, Mono12Packed ...")
     insist = "insist on the order of the frames, even if another fits better"
     add("--keep-order", dest="check_order", action="store_false", help=insist)
 
     group = parser.add_argument_group("instrument")
-    kinds = f"{', '.join(FAMILIES)}, a matrix file or a calibration file"
+    kinds = f"{', '.join(FAMILIES)}, a matrix file or a calibration file; for bands, also FILE,FILE,..."
     group.add_argument("--instrument", required=instrument_required, metavar="NAME|FILE", help=kinds)
     for name, (setting, families) in family_options().items():
         described = setting._replace(help=f"{', '.join(families)}: {setting.help}", rule=settings.number(""))
@@ -174,6 +189,8 @@ def add_output(parser: ArgumentParser, default: str | None = None) -> None:
     add = parser.add_argument_group("output").add_argument
     where = f"a folder (default {default})" if default else "a folder, or NAME.ome.zarr for a series or a slide"
     add("-o", "--output", type=Path, required=not default, default=default, metavar="DIR", help=where)
+    if not default:
+        add("--folders", action="store_true", help="write a series as one folder of results for each plane")
     add("--overwrite", action="store_true", help="replace earlier results there")
     add("--no-report", action="store_true", help="do not draw report.png")
     add("-q", "--quiet", action="store_true", help="show no progress and no summary")

@@ -69,6 +69,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         from stokesbtd.cli.report_process import report_process  # --help does without it
 
         draws = args.command != "inspect" and not args.no_report and not arguments.is_store(args.output)
+        draws = draws and not getattr(args, "folders", False)
         with report_process() if draws and argv is None else nullcontext() as args.write_report:
             getattr(import_module("stokesbtd.cli.commands"), args.command)(args)
     except InputError as error:

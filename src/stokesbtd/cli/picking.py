@@ -50,6 +50,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def selection(args: Namespace) -> dict[str, Any]:
     """The keywords of `open_dataset` that pick planes."""
+    if is_store(args.output) and args.folders:
+        raise InputError("--folders writes no OME-Zarr; leave it out, or name a folder as the output.")
     if not is_store(args.output) and (options := tiling_options(args)):
         option = min(options).replace("_", "-")
         raise InputError(f"--{option} applies to work in tiles; leave it out, or name the output NAME.ome.zarr.")

@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from stokesbtd.cli.arguments import in_options
 from stokesbtd.core.quantity_table import quantities
 
@@ -13,8 +15,10 @@ def print_record(record: dict[str, Any]) -> None:
     if not record["fit"]:
         return
     settings = record["settings"]
-    table = quantities(record["measurement"]["n_stokes"], settings["birefringence"], settings["wavelength"])
+    wavelength = settings["wavelength"] and np.min(settings["wavelength"])
+    table = quantities(record["measurement"]["n_stokes"], settings["birefringence"], wavelength)
     shown = [("label", "State", "d"), ("area_fraction", "Area", ".1%")]
+    shown += [("band", "Band", "s")] * bool(record["measurement"]["bands"])
     shown += [(one.column, one.heading, one.style) for one in table if one.style and one.of_states]
     rows = record["fit"]["table"]
     columns = [[heading, *(_cell(row[name], style) for row in rows)] for name, heading, style in shown]
@@ -24,8 +28,8 @@ def print_record(record: dict[str, Any]) -> None:
     print()
 
 
-def _cell(value: float | None, style: str) -> str:
-    return "-" if value is None or math.isnan(value) else format(value, style)
+def _cell(value: float | str | None, style: str) -> str:
+    return "-" if value is None or (isinstance(value, float) and math.isnan(value)) else format(value, style)
 
 
 def print_facts(facts: dict[str, str]) -> None:

@@ -12,7 +12,7 @@ from stokesbtd.core.noise import Noise
 from stokesbtd.core.settings import Settings, declared
 from stokesbtd.instruments import FAMILIES, FROM_INPUT, REQUIRED
 from stokesbtd.io.calibration import is_calibration, read_calibration
-from stokesbtd.io.dataset import open_dataset
+from stokesbtd.io.dataset import Dataset, open_dataset
 from stokesbtd.io.instrument_file import read_instrument
 from stokesbtd.io.stack import Stack, read
 from stokesbtd.runtime.errors import InputError
@@ -21,34 +21,53 @@ from stokesbtd.runtime.errors import InputError
 def read_hints(args: Namespace) -> dict[str, Any]:
     """The keywords that say which frames of the input to read."""
     channels = None if args.channels is None else [name.strip() for name in args.channels.split(",")]
-    return {"channels": channels, "n_frames": _expected_frames(args), "axes": args.axes}
+    layout = {name: getattr(args, name) for name in ("axes", "split")} | _frame_format(args)
+    return {"channels": channels, "n_frames": _expected_frames(args), **layout}
+
+
+def _frame_format(args: Namespace) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in ("width", "height", "pixel_format")}
 
 
 def instrument(args: Namespace, n_frames: int) -> InstrumentLike:
+    """A list if the bands have their own."""
     family = _family(args)
     if family is None:
-        read_file = read_calibration if is_calibration(args.instrument) else read_instrument
-        return read_file(args.instrument)
-    return _build(family, args, n_frames)
+        parts: list[Any] = [
+            (read_calibration if is_calibration(path) else read_instrument)(path) for path in _files(args)
+        ]
+    else:
+        parts = _build(family, args, n_frames)
+    return parts[0] if len(parts) == 1 else parts
 
 
-def _build(family: str, args: Namespace, n_frames: int) -> Instrument:
-    options = {}
+def _build(family: str, args: Namespace, n_frames: int) -> list[Instrument]:
+    options: dict[str, Any] = {}
     for name, setting in declared(FAMILIES[family]).items():
         if setting.default == FROM_INPUT or name in args:
             options[name] = getattr(args, name, n_frames)
         elif setting.default == REQUIRED:
             raise InputError(f"The {family} instrument needs --{name}; give {setting.help}.")
-    return FAMILIES[family](**options)
+    if family == "mosaic" and args.split:
+        raise InputError("Views side by side are no mosaic; give --instrument linear, with their --angles row by row.")
+    for name in {"swing", "retardance"} & options.keys():
+        if isinstance(options[name], list):
+            return [FAMILIES[family](**options | {name: value}) for value in options[name]]
+    return [FAMILIES[family](**options)]
 
 
-def settings(args: Namespace, n_frames: int, region: Any = None) -> dict[str, Any]:
+def _files(args: Namespace) -> list[Path]:
+    """Of the instrument: one, or one for each band."""
+    return [Path(args.instrument)] if Path(args.instrument).is_file() else list(map(Path, args.instrument.split(",")))
+
+
+def settings(args: Namespace, sample: Dataset, region: Any = None) -> dict[str, Any]:
     """The keywords of `analyze`. Correction images are read, and cropped to `region`."""
     given = {name: value for name, value in vars(args).items() if name in Settings.__annotations__}
     given["segment"] = args.command == "run"
     for name in ("dark", "blank", "mask"):
         if isinstance(given.get(name), Path | list):
-            given[name] = _read_image(args, name, n_frames, region)
+            given[name] = _read_image(args, name, sample, region)
     if noise := given.get("noise"):
         if len(noise) > 2:
             raise InputError(f"--noise has {len(noise)} numbers; give a standard deviation, or GAIN,FLOOR.")
@@ -65,15 +84,15 @@ def settings(args: Namespace, n_frames: int, region: Any = None) -> dict[str, An
 
 def named_files(args: Namespace) -> list[Path]:
     """Every path on the command line that is read."""
-    single = [getattr(args, name, None) for name in ("instrument", "dark", "mask", "states", "init")]
-    paths = (*args.inputs, *getattr(args, "blank", ()), *single)
+    single = [getattr(args, name, None) for name in ("dark", "mask", "states", "init")]
+    paths = (*args.inputs, *_files(args), *getattr(args, "blank", ()), *single)
     return [Path(path).absolute() for path in paths if isinstance(path, str | Path) and Path(path).exists()]
 
 
 def _family(args: Namespace) -> str | None:
     """The name of the instrument, or None for a file. Options of other families are refused."""
     family = args.instrument.lower().replace("_", "-")
-    if family not in FAMILIES and not Path(args.instrument).is_file():
+    if family not in FAMILIES and not all(path.is_file() for path in _files(args)):
         raise InputError(
             f"The instrument {args.instrument} is neither a file nor a known name; "
             f"give a matrix or calibration file, or one of {', '.join(FAMILIES)}."
@@ -92,17 +111,23 @@ def _expected_frames(args: Namespace) -> int | None:
         return None
     family = _family(args)
     if family is None:
-        return None if is_calibration(args.instrument) else len(read_instrument(args.instrument))
+        first = _files(args)[0]
+        return None if is_calibration(first) else len(read_instrument(first))
     adapts = any(setting.default == FROM_INPUT for setting in declared(FAMILIES[family]).values())
-    return None if adapts else _build(family, args, 0).n_frames
+    return None if adapts else _build(family, args, 0)[0].n_frames
 
 
-def _read_image(args: Namespace, name: str, n_frames: int, region: Any) -> Stack:
-    source = getattr(args, name)
+def _read_image(args: Namespace, name: str, sample: Dataset, region: Any) -> Stack:
+    """A blank was taken like the sample. So was any other file with several frames, but for one photograph."""
+    source, hints = getattr(args, name), _frame_format(args) | {"split": args.split}
     try:
-        # A blank was taken like the sample. So was any other file with several frames.
-        is_like_sample = name == "blank" or open_dataset(source).n_frames > 1
-        hints: dict[str, Any] = read_hints(args) | {"n_frames": n_frames} if is_like_sample else {}
+        own = None if name == "blank" else open_dataset(source, **_frame_format(args))
+        if own is None or (own.n_frames > 1 and not (own.axes == "YXC" and sample.axes.endswith("B"))):
+            hints = read_hints(args) | {"n_frames": sample.n_frames}
+        elif own.n_frames > 1:
+            hints["axes"] = "YXB"
+        elif own.positions[0].size == sample.positions[0].container.size:
+            hints["split"] = None  # one image for all views
         return read(source, region=region, **hints)
     except InputError as error:
         raise InputError(f"In --{name}: {error}") from None

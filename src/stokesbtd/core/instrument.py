@@ -1,12 +1,14 @@
 """What took the frames: the matrix P of the measurement model (2), the sampling pattern and the illumination."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Protocol, Self, runtime_checkable
+from typing import TYPE_CHECKING, Any, Protocol, Self, cast, runtime_checkable
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import ArrayLike, DTypeLike
 
+from stokesbtd.core.bands import band_names
 from stokesbtd.core.matrix import check_matrix
 from stokesbtd.core.quantity_table import Quantity, quantities
 from stokesbtd.core.settings import OpticsSettings
@@ -33,6 +35,23 @@ class Instrument(NDArrayOperatorsMixin):
     wavelength: float | None = None  # nm
     dark: float = 0.0  # the level that a calibration states
     notes: tuple[str, ...] = ()  # for the user
+    bayer: str = ""  # of a colour mosaic: the filters of its top-left 2 x 2 cells
+    bands: tuple["Instrument", ...] = ()  # of each colour or wavelength; `matrix` is then that of the first
+    name: str = ""  # of a band
+
+    @property
+    def each(self) -> tuple["Instrument", ...]:
+        """The bands, or itself as the only one."""
+        return self.bands or (self,)
+
+    @property
+    def band_names(self) -> tuple[str, ...]:
+        return tuple(band.name for band in self.bands)
+
+    @property
+    def period(self) -> int:
+        """After how many pixels the sampling pattern repeats."""
+        return 4 if self.bayer else 2 if self.cell else 1
 
     @property
     def n_frames(self) -> int:
@@ -56,7 +75,34 @@ class Instrument(NDArrayOperatorsMixin):
     def cell_text(self) -> str:
         return ",".join(map(str, self.cell))
 
-    def configured(self, settings: OpticsSettings) -> Self:
+    def describe_mosaic(self) -> str:
+        kind = f"Colour mosaic ({self.bayer.upper()})" if self.bayer else "Mosaic"
+        return f"{kind} with the cell {self.cell_text}"
+
+    def for_bands(self, count: int, names: Sequence[str], settings: OpticsSettings) -> "Instrument":
+        """Set up for input with so many bands, of which 1 means none."""
+        stated = np.atleast_1d(np.array(settings["wavelength"], object)).tolist()
+        for given, what in ((len(self.each), "instruments"), (len(stated), "wavelengths")):
+            if given not in (1, count):
+                has = f"{count} bands" if count > 1 else "no bands"
+                raise InputError(f"There are {given} {what} but the input has {has}; give one, or one for each band.")
+        parts = self.each * (count // len(self.each))
+        bands = [
+            part._configured(settings, wavelength)
+            for part, wavelength in zip(parts, stated * (count // len(stated)), strict=True)
+        ]
+        if count == 1:
+            return bands[0]
+        if len({(band.n_frames, band.n_stokes, band.circular_light, band.wavelength is None) for band in bands}) > 1:
+            raise InputError(
+                "The instruments of the bands differ in their frames, Stokes parameters or illumination, "
+                "or only some state a wavelength; give instruments of one kind."
+            )
+        names = names or band_names(count, [band.wavelength for band in bands])
+        named = (replace(band, name=name, bayer="") for band, name in zip(bands, names, strict=True))
+        return replace(bands[0], bands=tuple(named))
+
+    def _configured(self, settings: OpticsSettings, wavelength: float | None) -> Self:
         """With the user's illumination, and reporting an angle a as offset + a, or after a flip as offset - a.
 
         A flip is a mirror, which also changes the sign of s3. Under circular light the angle that counts is the slow
@@ -65,7 +111,7 @@ class Instrument(NDArrayOperatorsMixin):
         circular = self.circular_light if settings["birefringence"] is None else settings["birefringence"]
         if circular and self.n_stokes == 3:
             raise InputError("Birefringence needs s3, which this instrument cannot see; leave out `birefringence`.")
-        if settings["wavelength"] and settings["birefringence"] is None and not circular:
+        if wavelength and settings["birefringence"] is None and not circular:
             raise InputError(
                 "A wavelength serves only to give retardance in nm; "
                 "leave it out, or add `birefringence=True` if the sample is under circular light."
@@ -76,8 +122,7 @@ class Instrument(NDArrayOperatorsMixin):
         if settings["flip"]:
             change *= (1, -1, 1, 1) if circular else (1, 1, -1, -1)
         matrix = self.matrix @ change[: self.n_stokes, : self.n_stokes].T
-        wavelength = settings["wavelength"] or self.wavelength
-        return replace(self, matrix=matrix, circular_light=bool(circular), wavelength=wavelength)
+        return replace(self, matrix=matrix, circular_light=bool(circular), wavelength=wavelength or self.wavelength)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.matrix, dtype, copy=copy)
@@ -112,7 +157,18 @@ class Adaptable(Protocol):
     def for_frames(self, n_frames: int | None) -> Instrument: ...
 
 
-InstrumentLike = Instrument | Adaptable | ArrayLike
+@dataclass(frozen=True)
+class _ByBand:
+    parts: tuple[Instrument | Adaptable, ...]
+
+    def for_frames(self, n_frames: int | None) -> Instrument:
+        bands = [part if isinstance(part, Instrument) else part.for_frames(n_frames) for part in self.parts]
+        if any(band.cell or band.bands for band in bands):
+            raise InputError("A mosaic has one instrument for all its colours; give that alone, with `bayer`.")
+        return replace(bands[0], bands=tuple(bands))
+
+
+InstrumentLike = Instrument | Adaptable | ArrayLike | Sequence[Instrument | Adaptable | ArrayLike]
 
 
 def as_instrument(given: InstrumentLike) -> Instrument | Adaptable:
@@ -121,7 +177,10 @@ def as_instrument(given: InstrumentLike) -> Instrument | Adaptable:
         return replace(given, matrix=check_matrix(given.matrix))
     if isinstance(given, Adaptable):
         return given
-    matrix = check_matrix(given)
+    if isinstance(given, list | tuple | np.ndarray) and _are_instruments(given):
+        by_band = _ByBand(tuple(map(as_instrument, given)))
+        return by_band.for_frames(None) if all(isinstance(part, Instrument) for part in by_band.parts) else by_band
+    matrix = check_matrix(cast(ArrayLike, given))
     if np.array_equal(matrix, np.eye(matrix.shape[1])):
         return Instrument(matrix, "stokes")
     if not _is_liquid_crystal(matrix):
@@ -131,6 +190,14 @@ def as_instrument(given: InstrumentLike) -> Instrument | Adaptable:
         if np.allclose(directions, np.exp(2j * np.radians(azimuths[len(matrix)])), atol=0.1):
             return Instrument(matrix, family, circular_light=True)
     return Instrument(matrix, circular_light=True)
+
+
+def _are_instruments(given: Any) -> bool:
+    """Whether a list holds one instrument for each band, and not the rows of a matrix."""
+    try:
+        return isinstance(given[0], Adaptable) or np.ndim(given[0][0]) == 1
+    except (IndexError, TypeError, ValueError):
+        return False
 
 
 def _is_liquid_crystal(matrix: np.ndarray) -> bool:

@@ -1,15 +1,17 @@
 """Checked frames, with all that is known about their samples. `prepare.door` makes one, and corrections the next."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
 
+from stokesbtd.core.cells import split_mosaic
 from stokesbtd.core.instrument import MOSAIC_ANGLES, Instrument
 from stokesbtd.core.motion import Motion
 from stokesbtd.core.noise import Noise
+from stokesbtd.core.preview import thin
 from stokesbtd.core.settings import Gamma
 from stokesbtd.runtime.threads import parallel_map, row_bands
 
@@ -19,8 +21,8 @@ class Corrections:
     """What has been found in the frames, or was given, and has been undone."""
 
     gamma: Gamma = 1.0
-    motion: Motion | None = None
-    gains: np.ndarray | None = None  # (M,) of the lamp
+    motion: Motion | None = None  # with bands, for each band of the first frame, then of the second, and so on
+    gains: np.ndarray | None = None  # of the lamp, in the same order
     border: int = 0  # pixels of the widest zero border
 
     def as_json(self) -> dict[str, Any]:
@@ -36,12 +38,13 @@ class Corrections:
 class Measurement:
     """The arrays may be the caller's own: never write to them."""
 
-    frames: np.ndarray  # (M, H, W), or (1, H, W) for a mosaic; finite, of any real type; 0 where a sample is missing
+    frames: np.ndarray  # (M, [B,] H, W), or (1, H, W) for a mosaic; finite, of any real type; 0 where missing
     instrument: Instrument
     valid: np.ndarray | None = None  # false where a sample is missing or saturated; None when all are valid
     saturated: np.ndarray | None = None  # where `frames` holds a lower bound on the true sample
     peak: float = 0.0  # the largest magnitude in `frames`
     noise: Noise | None = None  # until it is given or estimated
+    band_noises: tuple[Noise, ...] = ()  # in its place, where bands have their own
     saturation_level: float | None = None  # in raw units
     corrections: Corrections = field(default_factory=Corrections)
     unmoved: "Measurement | None" = None  # the linear frames, if they have since been moved or scaled
@@ -65,21 +68,53 @@ class Measurement:
         return self.unmoved or self
 
     @property
+    def bands(self) -> list["Measurement"]:
+        """One without bands for each. A colour mosaic has bands only in its `cells`."""
+        return [self.band(index) for index in range(self.frames.shape[1])] if self.frames.ndim == 4 else [self]
+
+    def band(self, index: int) -> "Measurement":
+        if self.frames.ndim == 3:
+            return self
+        noise = self.band_noises[index] if self.band_noises else self.noise
+        band = replace(self, instrument=self.instrument.each[index], noise=noise, band_noises=())
+        return replace(band.sampled(lambda image: image[:, index]), unmoved=self.unmoved and self.unmoved.band(index))
+
+    @property
+    def brightest(self) -> int:
+        """The band with the most light in valid samples, which speaks for all where they share something."""
+        if self.frames.ndim == 3:
+            return 0
+        usable = True if self.valid is None else thin(self.valid)
+        return int(thin(self.frames).sum(axis=(0, 2, 3), dtype=np.float64, where=usable).argmax())
+
+    def with_noises(self, noises: Sequence[Noise]) -> Self:
+        """One for all, or one for each band."""
+        return replace(self, noise=noises[0]) if len(noises) == 1 else replace(self, band_noises=tuple(noises))
+
+    @property
     def cells(self) -> "Measurement":
         """One frame for each row of the matrix, with the camera's own noise.
 
-        For a mosaic these are the four corners of its cells, row by row, at half the resolution.
+        For a mosaic these are the four corners of its cells, row by row, as `split_mosaic` gives them.
         """
         return self._corners if self.instrument.cell else self
+
+    @property
+    def telling_cells(self) -> "Measurement":
+        """Those of the brightest band."""
+        return self.cells.band(self.cells.brightest)
 
     @cached_property
     def _corners(self) -> "Measurement":
         matrix = self.matrix[[MOSAIC_ANGLES.index(angle) for angle in self.instrument.cell]]
-        return self.through(matrix).sampled(split_cells)
+        greens_twice = self.band_noises + self.band_noises[1:2]
+        corners = replace(self, band_noises=greens_twice).sampled(partial(split_mosaic, bayer=self.instrument.bayer))
+        return corners.through(matrix)
 
     def through(self, matrix: np.ndarray) -> Self:
         """The same samples, as the frames of another matrix."""
-        return replace(self, instrument=Instrument(matrix))
+        bands = (Instrument(matrix),) * self.frames.shape[1] if self.frames.ndim == 4 else ()
+        return replace(self, instrument=Instrument(matrix, bands=bands))
 
     def after(self, **corrections: Any) -> Self:
         return replace(self, corrections=replace(self.corrections, **corrections))
@@ -112,13 +147,6 @@ class Measurement:
 
 def peak_of(frames: np.ndarray) -> float:
     """The largest magnitude, or NaN if there is one. A band is read twice while it is in the cache."""
-    bands = [frames[:, rows] for rows in row_bands(frames.shape[1], len(frames) * frames.shape[2], 2**20)]
+    height = frames.shape[-2]
+    bands = [frames[..., rows, :] for rows in row_bands(height, frames.size // max(height, 1), 2**20)]
     return float(np.max(parallel_map(lambda band: (-float(band.min()), float(band.max())), bands)))
-
-
-def split_cells(raw: np.ndarray) -> np.ndarray:
-    """The four corners of the cells of a (1, H, W) image. A last half cell is completed from the one before."""
-    plane = raw[0]
-    if plane.shape[0] % 2 or plane.shape[1] % 2:
-        plane = np.pad(plane, [(0, size % 2) for size in plane.shape], "reflect")
-    return np.array([plane[i::2, j::2] for i in (0, 1) for j in (0, 1)])

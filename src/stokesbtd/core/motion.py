@@ -1,5 +1,6 @@
 """Where the scene lies in each frame."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -66,6 +67,17 @@ class Motion:
         maps = self.maps.copy()
         maps[:, :, 2] = self.displacements(top, left)
         return Motion(maps, shape)
+
+    def of_band(self, index: int, n_bands: int) -> "Motion":
+        return Motion(self.maps[index::n_bands], self.shape)
+
+    @staticmethod
+    def of_bands(motions: Sequence["Motion | None"]) -> "Motion | None":
+        """One for frames with bands, taken frame by frame. None is a band that did not move."""
+        if (some := next(filter(None, motions), None)) is None:
+            return None
+        still = np.broadcast_to(np.eye(2, 3), some.maps.shape)
+        return Motion(np.stack([one.maps if one else still for one in motions], 1).reshape(-1, 2, 3), some.shape)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Motion) and self.to_dict() == other.to_dict()

@@ -1,7 +1,7 @@
 """The noise model: variance = gain x signal + floor, and a correlation between pixels."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -90,7 +90,24 @@ class Noise:
         return words
 
 
-def given_noise(noise: Noise | float) -> Noise:
+def noise_to_json(noise: Noise | Sequence[Noise] | None) -> Any:
+    """Bands make a list."""
+    return list(map(noise_to_json, noise)) if isinstance(noise, Sequence) else noise and noise.to_dict()
+
+
+def noise_from_json(stored: Any) -> Any:
+    return tuple(map(Noise.from_dict, stored)) if isinstance(stored, list) else stored and Noise.from_dict(stored)
+
+
+def given_noises(noise: Any, n_bands: int) -> list[Noise]:
+    """From the keyword `noise`: one for all bands, or one for each."""
+    given = list(noise) if isinstance(noise, list | tuple) and n_bands > 1 else [noise]
+    if len(given) not in (1, n_bands):
+        raise InputError(f"`noise` lists {len(given)} but the input has {n_bands} bands; give one, or one for each.")
+    return list(map(_given_noise, given))
+
+
+def _given_noise(noise: Noise | float) -> Noise:
     if isinstance(noise, Noise):
         return noise
     if isinstance(noise, bool) or not isinstance(noise, Real) or not 0 <= float(noise) < 1e150:

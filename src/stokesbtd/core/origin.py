@@ -12,6 +12,7 @@ class Origin:
     name: str = ""
     files: tuple[Path, ...] = ()  # never overwritten
     channel_names: tuple[str, ...] = ()
+    band_names: tuple[str, ...] = ()
     pixel_width: float | None = None  # micrometres
     pixel_height: float | None = None
     gamma: Gamma | None = None  # that the files declare

@@ -57,6 +57,16 @@ def one_of(*words: str, accepts: Callable[[Any], bool] = lambda _: False) -> Rul
     return Rule(accepts, f"choose from {', '.join(map(repr, words))}", str, words)
 
 
+def by_band(rule: Rule) -> Rule:
+    """One value for all bands, or one for each."""
+
+    def accepts(value: Any) -> bool:
+        is_list = isinstance(value, list | tuple) or getattr(value, "ndim", 0) == 1
+        return len(value) > 0 and all(map(rule.accepts, value)) if is_list else rule.accepts(value)
+
+    return rule._replace(accepts=accepts)
+
+
 WAVELENGTH = number("it in nanometres, such as 532", 100, words=(None,))
 SRGB = ("srgb", "srgb8", "srgb10", "srgb12", "srgb14", "srgb16")  # white is that of the type, or of so many bits
 _LEVEL = number("a positive level, 'auto' or None", math.ulp(0), words=("auto", None))
@@ -97,7 +107,7 @@ class FrameSettings(TypedDict, total=False):
         Literal["auto", "dark"], Setting("auto", "dark takes borders and holes of zeros as measured, not as missing")
     ]
     noise: Annotated[
-        "Noise | float | None",
+        "Noise | float | Sequence[Noise | float] | None",
         Setting(None, "a standard deviation, or variance = gain x signal + floor", "SD|GAIN,FLOOR"),
     ]
     check_order: Annotated[
@@ -113,7 +123,10 @@ class OpticsSettings(TypedDict, total=False):
     offset: Annotated[
         float, Setting(0.0, "added to all angles, after a flip", "DEGREES", number("an angle in degrees"))
     ]
-    wavelength: Annotated[float | None, Setting(None, "gives retardance in nm instead of degrees", "NM", WAVELENGTH)]
+    wavelength: Annotated[
+        float | Sequence[float] | None,
+        Setting(None, "gives retardance in nm instead of degrees; one, or one a band", "NM", by_band(WAVELENGTH)),
+    ]
     birefringence: Annotated[bool | None, Setting(None, "the light is circular, as in a liquid-crystal microscope")]
 
 

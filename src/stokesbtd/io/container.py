@@ -49,8 +49,8 @@ class Spacing:
 class Container:
     """One stored array. It holds no open file, so it can be sent to another process.
 
-    Axes are T, Z, C, Y, X, S (the colour samples of a pixel) and Q (not stated). Frames are numbered in C order over
-    the axes other than Y and X.
+    Axes are T, Z, C, B (bands), Y, X, S (the colour samples of a pixel) and Q (not stated). Frames are numbered in C
+    order over the axes other than Y and X.
     """
 
     path: Path

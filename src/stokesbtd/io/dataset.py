@@ -5,17 +5,20 @@ from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict, Unpack
 
 import numpy as np
 
 from stokesbtd.core.origin import Origin
 from stokesbtd.io.container import Container, Spacing
 from stokesbtd.io.formats.encoding import disagreement
+from stokesbtd.io.formats.headerless import FrameFormat
 from stokesbtd.io.layout.axes import frame_table
+from stokesbtd.io.layout.file_set import FileSet
 from stokesbtd.io.layout.frame_names import Channels, choose_frames, listing, series_hint
 from stokesbtd.io.layout.sources import Source, open_source
 from stokesbtd.io.layout.unreadable import Broken, broken
+from stokesbtd.io.layout.views import split_views
 from stokesbtd.runtime import limits
 from stokesbtd.runtime.errors import InputError
 
@@ -24,6 +27,18 @@ Positions = int | str | slice | Sequence[int | str] | None
 Region = tuple[slice, slice]
 
 _WHOLE = slice(None)
+
+
+class Layout(TypedDict, total=False):
+    """What users can say about their files; see `open_dataset`."""
+
+    channels: Channels | None
+    axes: str | None
+    region: Region | None
+    split: str | None
+    width: int | None
+    height: int | None
+    pixel_format: str | None
 
 
 class Plane(NamedTuple):
@@ -38,7 +53,7 @@ class Plane(NamedTuple):
 class Position:
     name: str
     container: Container
-    frames: np.ndarray  # (times, z, M): the container's frame numbers
+    frames: np.ndarray  # (times, z, M[, B]): the container's frame numbers
     times: Sequence[int]  # as numbered in the source
     z: Sequence[int]
     rows: range
@@ -69,6 +84,11 @@ class Dataset:
     channel_names: tuple[str, ...]  # of the frames, in the order used
     axes: str  # as the source was understood, such as TCYX
     order: str  # a sentence that says which frames are used, and why in this order
+    band_names: tuple[str, ...] = ()  # if the source names them
+
+    def shape(self, position: int = 0) -> tuple[int, ...]:
+        """(M, [B,] H, W), of a plane."""
+        return *self.positions[position].frames.shape[2:], *self.positions[position].size
 
     @property
     def n_frames(self) -> int:
@@ -99,6 +119,7 @@ class Dataset:
             Path(self.name).absolute().name,
             files,
             self.channel_names,
+            self.band_names,
             self.spacing.pixel,
             self.spacing.pixel_height,
             gamma=containers[0].gamma,
@@ -112,6 +133,7 @@ class Dataset:
         counts = (len(self.positions), "positions"), (len(first.times), "times"), (len(first.z), "z planes")
         series = " x ".join(f"{count} {noun}" for count, noun in counts if count > 1)
         plane = f"{self.n_frames} frame{'s' * (self.n_frames > 1)} of {first.size[0]} x {first.size[1]} pixels"
+        plane += "".join(f" in {count} bands" for count in first.frames.shape[3:])
         return f"{series}, each {plane}" if series else plane
 
     def planes(self) -> Iterator[Plane]:
@@ -123,37 +145,53 @@ class Dataset:
         position = self.positions[plane.position]
         return f"position {position.name}, time {position.times[plane.time]}, z {position.z[plane.z]}"
 
+    def file_of(self, plane: Plane) -> Path | None:
+        """The file that holds this plane and no other, if there is one."""
+        position = self.positions[plane.position]
+        files = getattr(position.container, "whole", position.container)
+        if isinstance(files, FileSet) and files.axes.startswith("T") and files.n_parts == files.shape[0]:
+            return files.members.get(position.times[plane.time]) if len(position.z) == 1 else None
+        return None
+
     def read(self, plane: Plane, rows: slice = _WHOLE, columns: slice = _WHOLE) -> np.ndarray:
-        """The (M, h, w) frames of a region of a plane."""
+        """The (M, [B,] h, w) frames of a region of a plane."""
         position = self.positions[plane.position]
         down, across = position.rows[rows], position.columns[columns]
-        numbers = position.frames[plane.time, plane.z].tolist()
-        shape = len(numbers), len(down), len(across)
-        limits.check_size(*shape, self.name)
-        frames = np.empty(shape, self.dtype)
+        numbers = position.frames[plane.time, plane.z]
+        limits.check_size(len(numbers), len(down), len(across), self.name, numbers[0].size)
+        frames = np.empty((numbers.size, len(down), len(across)), self.dtype)
         region = slice(down.start, down.stop), slice(across.start, across.stop)
-        position.container.read_into(dict(zip(numbers, frames, strict=True)), *region)
-        return frames
+        position.container.read_into(dict(zip(numbers.ravel().tolist(), frames, strict=True)), *region)
+        return frames.reshape(*numbers.shape, *frames.shape[1:])
 
 
 def open_dataset(
     source: Source,
     *,
-    channels: Channels | None = None,
     n_frames: int | None = None,
-    axes: str | None = None,
     positions: Positions = None,
     times: Indices = None,
     z: Indices = None,
-    region: Region | None = None,
+    **layout: Unpack[Layout],
 ) -> Dataset:
     """Open a file, a list of files, a folder or an OME-Zarr without loading it.
 
     `channels` picks and orders the frames, by name or by place from 0. `n_frames` is the number of frames in one
     measurement, 1 for a mosaic. `axes`, such as "TCYX", overrides what the file says. `positions` (by name or place),
-    `times` and `z` pick planes, and `region` is (rows, columns), as two slices.
+    `times` and `z` pick planes, and `region` is (rows, columns), as two slices. `split`, such as "2x2", cuts views that
+    lie side by side into frames. Headerless files need `width`, `height` and a `pixel_format` such as "Mono12p".
     """
-    opened = open_source(source, n_frames, is_series=bool({"T", "Z"} & set((axes or "").upper())))
+    if unknown := sorted(layout.keys() - Layout.__annotations__):
+        raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
+    channels, axes, region, split = (
+        layout.get("channels"),
+        layout.get("axes"),
+        layout.get("region"),
+        layout.get("split"),
+    )
+    frame_format = FrameFormat.of(layout.get("width"), layout.get("height"), layout.get("pixel_format"))
+    n_stored = 1 if split else n_frames
+    opened = open_source(source, n_stored, (axes or "").upper(), frame_format)
     names = [container.position or str(index) for index, container in enumerate(opened.positions)]
     channels = channels.split(",") if isinstance(channels, str) else channels
     n_picked = None if channels is None else len(channels)
@@ -162,7 +200,9 @@ def open_dataset(
     for index in _pick_positions(names, positions):
         named = opened.positions[index]
         like = named.sound if isinstance(named, Broken) else named
-        container, table, understood = frame_table(like, n_frames, axes, n_picked)
+        container, table, understood, bands = frame_table(like, n_stored, axes, None if split else n_picked)
+        if split:
+            container, table = split_views(container, table, split)
         if isinstance(named, Broken):
             container = broken(named.path, named.position, named.cause, container)
         stored = _channel_names(container, table.shape[2])
@@ -176,16 +216,20 @@ def open_dataset(
         frames = table[np.ix_(kept_times, kept_z, picked)]
         found.append(Position(names[index], container, frames, kept_times, kept_z, rows, columns))
         if len(found) == 1:
-            summary = used, understood, f"Frames {how}: {listing(used, 40)}.{aside}"
-        elif (len(used), container.dtype.name) != (len(summary[0]), found[0].container.dtype.name):
+            summary = used, understood, f"Frames {how}: {listing(used, 40)}.{aside}{opened.remark}", bands
+        elif _content(found[-1]) != _content(found[0]):
             raise InputError(
-                f"Position {names[index]} has {len(used)} frames of {container.dtype.name} but {found[0].name} has "
-                f"{len(summary[0])} of {found[0].container.dtype.name}; pick positions that are alike with `positions`."
+                f"Position {names[index]} has {_content(found[-1])} but {found[0].name} has {_content(found[0])}; "
+                "pick positions that are alike with `positions`."
             )
         elif container.gamma != found[0].container.gamma:
             raise disagreement(f"Position {names[index]}", container.gamma, found[0].name, found[0].container.gamma)
     name = str(source) if isinstance(source, str | Path) else str(opened.positions[0].path)
     return Dataset(name, tuple(found), *summary)
+
+
+def _content(position: Position) -> str:
+    return f"{' x '.join(map(str, position.frames.shape[2:]))} frames of {position.container.dtype.name}"
 
 
 def _wrong_count(container: Container, used: Sequence[str], n_frames: int) -> InputError:

@@ -9,7 +9,6 @@ import numpy as np
 
 from stokesbtd.btd.model import Decomposition
 from stokesbtd.core.measurement import Corrections
-from stokesbtd.core.noise import Noise
 from stokesbtd.core.preview import thin
 from stokesbtd.core.quantity_table import UNCERTAINTY, with_errors
 from stokesbtd.io.write.files import Image
@@ -25,7 +24,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Analysis:
-    """What `analyze` and `Pipeline.apply` return."""
+    """What `analyze` and `Pipeline.apply` return. With bands, `stokes` and `uncertainty` are (K, B, H, W)."""
 
     stokes: np.ndarray  # (K, H, W), relative to the blank if there is one
     fit: Decomposition | None
@@ -37,7 +36,12 @@ class Analysis:
     truth: Any = None  # the simulated Scene behind a demo
 
     @property
-    def noise(self) -> Noise:
+    def band_names(self) -> tuple[str, ...]:
+        return self.setup.instrument.band_names
+
+    @property
+    def noise(self) -> Any:
+        """A `Noise`, or a tuple of one for each band."""
         return self.setup.choices.noise
 
     @cached_property
@@ -49,7 +53,7 @@ class Analysis:
     def quantity_errors(self) -> Image:
         """The channels of uncertainty.tif."""
         listed = with_errors(self.setup.instrument.quantities)
-        return Image(self.errors.of_quantities(listed), tuple(one.error_channel for one in listed))
+        return Image(self.errors.of_quantities(self.setup.instrument), tuple(one.error_channel for one in listed))
 
     @cached_property
     def record(self) -> Record:
@@ -57,7 +61,7 @@ class Analysis:
 
     def images(self) -> dict[str, Image]:
         """The float32 results, by the names of their TIFFs."""
-        images = stokes_images(self.stokes, self.setup.instrument.quantities) | {UNCERTAINTY: self.quantity_errors}
+        images = stokes_images(self.stokes, self.setup.instrument) | {UNCERTAINTY: self.quantity_errors}
         if self.fit is not None:
             images["maps"] = Image(self.fit.maps, map_names(len(self.fit.states)))
         return images
@@ -79,8 +83,8 @@ class Analysis:
     def _report_content(self) -> dict[str, Any]:
         stokes = thin(self.stokes)
         errors = thin(self.quantity_errors.data)
-        content = report_content(self.record.as_json(), stokes, errors, self.stokes.shape[2] / stokes.shape[2])
-        content |= {"baseline": self.baseline.stokes(), "truth": self.truth}
+        content = report_content(self.record.as_json(), stokes, errors, self.stokes.shape[-1] / stokes.shape[-1])
+        content |= {"baseline": None if self.band_names else self.baseline.stokes(), "truth": self.truth}
         if self.fit is not None:
             content |= {"maps": thin(self.fit.maps), "labels": thin(self.fit.labels)}
             content["history"] = self.fit.factors and self.fit.history

@@ -7,7 +7,7 @@ import numpy as np
 
 from stokesbtd.btd.model import Decomposition
 from stokesbtd.core.motion import Motion
-from stokesbtd.core.noise import Noise
+from stokesbtd.core.noise import Noise, noise_from_json
 from stokesbtd.core.settings import Gamma, Saturation
 from stokesbtd.prepare.order_search import OrderCheck
 
@@ -21,7 +21,7 @@ class DarkBound(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Choices:
-    noise: Noise
+    noise: Noise | tuple[Noise, ...]  # with bands, one for each
     order: OrderCheck | None
     gamma: Gamma
     saturation: Saturation  # stays "auto" if a sample never reached the level, which later frames may
@@ -63,7 +63,7 @@ class Choices:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
         restored: dict[str, Any] = {
-            "noise": Noise.from_dict(stored["noise"]),
+            "noise": noise_from_json(stored["noise"]),
             "dark_bound": stored["dark_bound"] and DarkBound(*stored["dark_bound"]),
             "blank_motion": stored["blank_motion"] and Motion.from_dict(stored["blank_motion"]),
             "order": stored["order"] and OrderCheck(**stored["order"]),

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from stokesbtd.core.bands import each_band, new_image
+from stokesbtd.core.instrument import Instrument
 from stokesbtd.core.quantity_errors import relative_errors
-from stokesbtd.core.quantity_table import Quantity
+from stokesbtd.core.quantity_table import with_errors
 from stokesbtd.recovery.blank import Blank
 from stokesbtd.recovery.uncertainty import Estimate
 from stokesbtd.runtime.threads import parallel_map, row_bands
@@ -17,38 +19,40 @@ _BAND_PIXELS = 2**14
 @dataclass(frozen=True, eq=False)
 class Errors:
     stokes: np.ndarray  # as it is reported
-    estimate: Estimate
+    estimates: list[Estimate]  # of each band
     blank: Blank | None
     departs: bool  # from the estimate, as a model does. That distance is an error too.
 
     def of_stokes(self) -> np.ndarray:
-        def deviations(stokes: np.ndarray, parts: np.ndarray) -> np.ndarray:
-            unit = (
-                max(stokes[0].max(), np.fmax.reduce(np.abs(parts[0, 0]), None)) or 1
-            )  # keeps the squares within the range of float32
+        def deviations(stokes: np.ndarray, parts: np.ndarray, _: int) -> np.ndarray:
+            # Keeps the squares within the range of float32.
+            unit = max(stokes[0].max(), np.fmax.reduce(np.abs(parts[0, 0]), None)) or 1
             parts /= unit
             return np.asarray(np.sqrt(np.einsum("nk...,nk...->k...", parts, parts)) * unit)
 
-        return self._by_bands(deviations, np.empty_like(self.stokes))
+        return self._by_rows(deviations, np.empty_like(self.stokes))
 
-    def of_quantities(self, quantities: list[Quantity]) -> np.ndarray:
-        def deviations(stokes: np.ndarray, parts: np.ndarray) -> np.ndarray:
+    def of_quantities(self, instrument: Instrument) -> np.ndarray:
+        tables = [with_errors(band.quantities) for band in instrument.each]
+
+        def deviations(stokes: np.ndarray, parts: np.ndarray, band: int) -> np.ndarray:
             relative = relative_errors(stokes, parts)
-            return np.array([one.error(*relative) for one in quantities if one.error])
+            return np.array([one.error(*relative) for one in tables[band] if one.error])
 
-        return self._by_bands(deviations, np.empty((len(quantities), *self.stokes.shape[1:]), np.float32))
+        return self._by_rows(deviations, new_image(len(tables[0]), self.stokes.shape[1:], np.float32))
 
-    def _by_bands(self, compute: Callable[[np.ndarray, np.ndarray], np.ndarray], image: np.ndarray) -> np.ndarray:
+    def _by_rows(self, compute: Callable[[np.ndarray, np.ndarray, int], np.ndarray], image: np.ndarray) -> np.ndarray:
         def fill(rows: slice) -> None:
-            image[:, rows] = compute(self.stokes[:, rows], self._parts(rows))
+            for band, (target, stokes) in enumerate(zip(each_band(image), each_band(self.stokes), strict=True)):
+                target[:, rows] = compute(stokes[:, rows], self._parts(stokes, rows, band), band)
 
-        first, *others = row_bands(image.shape[1], image.shape[2], _BAND_PIXELS)
-        fill(first)  # alone, as it forms what all bands share
+        first, *others = row_bands(image.shape[-2], image.shape[-1], _BAND_PIXELS)
+        fill(first)  # alone, as it forms what all rows share
         parallel_map(fill, others)
         return image
 
-    def _parts(self, rows: slice) -> np.ndarray:
-        own, parts = self.estimate.stokes[:, rows], self.estimate.errors(rows)
+    def _parts(self, reported: np.ndarray, rows: slice, band: int) -> np.ndarray:
+        own, parts = self.estimates[band].stokes[:, rows], self.estimates[band].errors(rows)
         if self.blank is not None:
-            own, parts = self.blank.divide_with_errors(own, parts, rows)
-        return np.concatenate([parts, [self.stokes[:, rows] - own]]) if self.departs else parts
+            own, parts = self.blank.band(band).divide_with_errors(own, parts, rows)
+        return np.concatenate([parts, [reported[:, rows] - own]]) if self.departs else parts

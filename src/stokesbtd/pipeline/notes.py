@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from stokesbtd.core.instrument import Instrument
+from stokesbtd.core.noise import Noise
 from stokesbtd.core.origin import Origin
 from stokesbtd.pipeline.choices import Choices, DarkBound
 from stokesbtd.prepare.order_search import OrderCheck
@@ -15,11 +16,13 @@ _INEXACT = 0.025  # a residual beyond the noise that well-calibrated instruments
 def describe_run(record: dict[str, Any], instrument: Instrument, choices: Choices, origin: Origin) -> list[str]:
     """One line each on the measurement, on doubts and on the fit, from the sections of run.json."""
     measurement = record["measurement"]
-    frames = f"Mosaic with the cell {instrument.cell_text}" if instrument.cell else f"{instrument.n_frames} frames"
+    frames = instrument.describe_mosaic() if instrument.cell else f"{instrument.n_frames} frames"
+    if instrument.bands and not instrument.bayer:
+        frames += f" in {len(instrument.bands)} bands"
     measured = [
         f"{record['input']['extent']}.",
         f"{frames}, condition number {measurement['condition_number']:.3g}.",
-        f"Noise: {choices.noise.describe()}.",
+        f"Noise: {describe_noise(choices.noise, instrument)}.",
     ]
     doubts = [_describe_misfit(choices.order), describe_dark_bound(choices.dark_bound)]
     if count := measurement["saturated_pixels"]:
@@ -28,6 +31,14 @@ def describe_run(record: dict[str, Any], instrument: Instrument, choices: Choice
     corrections = _describe_corrections(record, choices, origin)
     lines = measured, [corrections], doubts, instrument.notes, _describe_fit(record["fit"])
     return [" ".join(filter(None, sentences)) for sentences in lines if any(sentences)]
+
+
+def describe_noise(noise: Noise | tuple[Noise, ...], instrument: Instrument) -> str:
+    """Of many bands, that of the first and of the last."""
+    if isinstance(noise, Noise):
+        return noise.describe()
+    named = [f"{one.describe()} ({name})" for one, name in zip(noise, instrument.band_names, strict=True)]
+    return "; ".join(named) if len(named) <= 3 else f"from {named[0]} to {named[-1]}"
 
 
 def describe_gamma(gamma: float | str, setting: Any, origin: Origin) -> str:

@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 
 from stokesbtd.btd.decompose import fit_model
 from stokesbtd.btd.model import Decomposition
+from stokesbtd.core.bands import one_or_all
 from stokesbtd.core.instrument import InstrumentLike, as_instrument
 from stokesbtd.core.matrix import mix
 from stokesbtd.core.measurement import Measurement
-from stokesbtd.core.noise import Noise
 from stokesbtd.core.origin import Origin
 from stokesbtd.core.preview import thin
 from stokesbtd.core.settings import Gamma, Settings, documents, resolve
@@ -24,9 +24,9 @@ from stokesbtd.pipeline.errors import Errors
 from stokesbtd.pipeline.record import Record
 from stokesbtd.prepare.door import measure
 from stokesbtd.prepare.noise.dark_level import dark_level_bound
-from stokesbtd.prepare.noise.estimate import noise_of
+from stokesbtd.prepare.noise.estimate import noise_of, noises_of
 from stokesbtd.prepare.order_check import examine_order
-from stokesbtd.recovery.blank import Blank, blank_motion, check_blank_size
+from stokesbtd.recovery.blank import Blank, blank_motion, check_blank_bands, check_blank_size
 from stokesbtd.regions.observation import Observation
 from stokesbtd.runtime.errors import InputError
 from stokesbtd.runtime.threads import serial_blas
@@ -81,9 +81,10 @@ class Pipeline:
         measurement = measure(sample, self.instrument, self.settings, origin)
         order = examine_order(measurement, origin, refuse=self.settings["check_order"])
         sensor = measurement.sensor
-        noise, saturation = noise_of(sensor), measurement.saturation_level or self.settings["saturation"]
-        choices = Choices(noise, order, measurement.corrections.gamma, saturation, _dark_bound(sensor, noise))
-        return replace(measurement, noise=measurement.noise or noise), choices
+        noises, saturation = noises_of(sensor), measurement.saturation_level or self.settings["saturation"]
+        bound = _dark_bound(sensor.with_noises(noises))
+        choices = Choices(one_or_all(noises), order, measurement.corrections.gamma, saturation, bound)
+        return measurement.with_noises(noises), choices
 
     def measure(self, frames: ArrayLike, origin: Origin) -> Measurement:
         """The frames past the door, with the choices that have been made."""
@@ -95,6 +96,7 @@ class Pipeline:
             measurement = measurement.cut(*kept)
         if self.blank is not None:
             check_blank_size(self.blank.stokes.shape, measurement.size)
+            check_blank_bands(len(self.blank.like), len(measurement.instrument.each))
         return measurement
 
     def observe(self, frames: ArrayLike, origin: Origin) -> Observation:
@@ -129,11 +131,11 @@ class Pipeline:
         return {name: settings[name] for name in ("dark", "mask", "blank") if np.ndim(settings[name]) >= 2}
 
     def crop(self, rows: slice, columns: slice) -> Self:
-        """A copy for a part of the image. For a mosaic, start on even rows and columns."""
+        """A copy for a part of the image. For a mosaic, start where its pattern does."""
         parts = {name: np.asanyarray(image)[..., rows, columns] for name, image in self.images().items()}
         other = self.with_settings(**parts)
         if self.blank is not None:
-            other.blank = replace(self.blank, stokes=np.array(self.blank.stokes[:, rows, columns]))
+            other.blank = replace(self.blank, stokes=np.array(self.blank.stokes[..., rows, columns]))
         return other
 
     def _start(self, sample: ArrayLike, origin: Origin, show: Show) -> tuple[Observation, Choices]:
@@ -141,6 +143,7 @@ class Pipeline:
         measurement, choices = self.examine(sample, origin)
         if blank := self.blank_frames(choices.gamma):
             check_blank_size(blank.size, measurement.size)
+            check_blank_bands(len(blank.instrument.each), len(measurement.instrument.each))
             choices = replace(choices, blank_motion=blank_motion(blank, measurement, self.settings["register"]))
             self.blank = Blank.of(blank, choices.blank_motion, self.settings["method"])
         return Observation(measurement, self.blank), choices
@@ -163,10 +166,10 @@ class Pipeline:
     def _finish(self, observation: Observation, fit: Decomposition | None, origin: Origin) -> Analysis:
         assert self.choices is not None
         measurement, method = observation.measurement, self.settings["method"]
-        stokes, estimate = observation.recovered(method)
+        stokes, estimates = observation.recovered(method)
         if fit is not None and method == "model":
             stokes = fit.stokes if observation.unseen is None else np.where(observation.unseen, 0, fit.stokes)
-        errors = Errors(stokes, estimate, self.blank, method == "model" or observation.unseen is not None)
+        errors = Errors(stokes, estimates, self.blank, method == "model" or observation.unseen is not None)
         choices = replace(self.choices, saturation=measurement.saturation_level)
         height, width = measurement.size
         record = Record(origin, measurement.instrument, self.settings, choices, f"{height} x {width} pixels")
@@ -181,22 +184,24 @@ def analyze(
 ) -> Analysis:
     """All that `stokesbtd run` computes; `.save(folder)` writes it.
 
-    `source` is (M, H, W) frames, a raw mosaic, or what `read` returns, whose names and pixel size carry through.
-    `instrument` is one of `instruments`, a matrix or a calibration. `progress` is called with a few words at each step.
+    `source` is (M, [B,] H, W) frames, a raw mosaic, or what `read` returns, whose names and pixel size carry through.
+    `instrument` is one of `instruments`, a matrix or a calibration, or a list of one for each band.
+    `progress` is called with a few words at each step.
     """
     return Pipeline(instrument, **settings).fit_apply(source, progress)
 
 
-def _dark_bound(sensor: Measurement, noise: Noise) -> DarkBound | None:
+def _dark_bound(sensor: Measurement) -> DarkBound | None:
     """Only a noise line that falls to 0 above a signal of 0 can show one."""
-    if noise.floor >= 0 or not sensor.instrument.takes_counts or not (level := dark_level_bound(sensor.cells)):
+    cells = sensor.telling_cells
+    if noise_of(cells).floor >= 0 or not sensor.instrument.takes_counts or not (level := dark_level_bound(cells)):
         return None
-    to_s0 = np.linalg.pinv(sensor.cells.matrix)[0]
-    typical = np.median(mix(to_s0, thin(sensor.cells.frames)))
+    to_s0 = np.linalg.pinv(cells.matrix)[0]
+    typical = np.median(mix(to_s0, thin(cells.frames)))
     return DarkBound(level, float(np.clip(level * to_s0.sum() / typical, 0, 1)))
 
 
 def count_saturated(saturated: np.ndarray | None, size: tuple[int, ...]) -> np.ndarray:
     if saturated is None:
         return np.zeros(size, np.uint8)
-    return saturated.sum(axis=0, dtype=np.uint16).clip(0, 255).astype(np.uint8)
+    return saturated.reshape(-1, *size).sum(axis=0, dtype=np.uint16).clip(0, 255).astype(np.uint8)

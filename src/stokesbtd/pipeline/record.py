@@ -9,14 +9,15 @@ import numpy as np
 
 from stokesbtd import __version__
 from stokesbtd.btd.model import Decomposition
+from stokesbtd.core.bands import each_band, one_or_all
 from stokesbtd.core.instrument import Instrument
-from stokesbtd.core.noise import Noise
+from stokesbtd.core.noise import Noise, noise_to_json
 from stokesbtd.core.origin import Origin
 from stokesbtd.core.settings import Settings
 from stokesbtd.pipeline.choices import Choices
 from stokesbtd.pipeline.notes import describe_run
 from stokesbtd.prepare.door import dark_level
-from stokesbtd.regions.table import labelled_rows, region_columns, region_sums, state_columns
+from stokesbtd.regions.table import no_sums, region_sums, table_rows
 
 FORMAT_VERSION = 2
 CONVENTIONS = {
@@ -41,8 +42,8 @@ def tile_facts(
     if fit is None:
         return facts
     of_fit = {name: getattr(fit, name) for name in _OF_A_FIT} | {"low_rank": fit.factors is not None}
-    sums = region_sums(stokes[:, *part], fit.labels[part], len(fit.states))
-    return facts | {"sums": sums.tolist()} | of_fit
+    sums = [region_sums(band[:, *part], fit.labels[part], len(fit.states)).tolist() for band in each_band(stokes)]
+    return facts | {"sums": sums} | of_fit
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,10 +69,9 @@ class Record:
         states, origin = self.choices.states, self.origin
         if states is None:
             return []
-        sums = sum(map(np.array, self._of_tiles("sums")), np.zeros((len(states), 1 + states.shape[1])))
+        sums = sum(map(np.array, self._of_tiles("sums")), no_sums(len(states), self.instrument))
         area = origin.pixel_width and origin.pixel_height and origin.pixel_width * origin.pixel_height
-        of_states = state_columns(states, self._ranks(), self.instrument.quantities)
-        return labelled_rows(of_states | region_columns(sums, self.instrument.quantities, area))
+        return table_rows(sums, self.instrument, area, states, rank=self._ranks())
 
     def as_json(self, files: Sequence[str] = ()) -> dict[str, Any]:
         origin, choices = self.origin, self.choices
@@ -88,9 +88,10 @@ class Record:
             "conventions": CONVENTIONS,
             "measurement": {
                 "n_stokes": self.instrument.n_stokes,
-                "condition_number": np.linalg.cond(self.instrument.matrix),
+                "bands": self.instrument.band_names or None,
+                "condition_number": max(np.linalg.cond(band.matrix) for band in self.instrument.each),
                 "gamma": choices.gamma,
-                "noise": choices.noise.to_dict(),
+                "noise": noise_to_json(choices.noise),
                 "dark_level_at_least": choices.dark_bound and choices.dark_bound.level,
                 "corrections": [plane for plane in self.planes if plane],
                 "blank_motion": choices.blank_motion and choices.blank_motion.to_dict(),
@@ -127,6 +128,8 @@ class Record:
         def describe(value: Any) -> Any:
             if isinstance(value, Noise):
                 return value.to_dict()
+            if isinstance(value, list | tuple) and any(isinstance(part, Noise) for part in value):
+                return list(map(describe, value))
             if np.ndim(value) >= 2:
                 return "image"
             return "given" if is_dataclass(value) else np.asarray(value).tolist()
@@ -134,11 +137,12 @@ class Record:
         instrument, states = self.instrument, self.settings["states"]
         return {name: describe(value) for name, value in self.settings.items()} | {
             "register": np.asarray(self.settings["register"]).tolist(),
-            "instrument": instrument.matrix,
+            "instrument": one_or_all([band.matrix for band in instrument.each]),
             "cell": instrument.cell or None,
+            "bayer": instrument.bayer or None,
             "dark": describe(dark_level(instrument, self.settings)),
             "birefringence": instrument.circular_light,
-            "wavelength": instrument.wavelength,
+            "wavelength": instrument.wavelength and one_or_all([band.wavelength for band in instrument.each]),
             "states": None if states is None else np.asarray(states, float),
             **dict.fromkeys(("tile", "zarr_version")),
         }

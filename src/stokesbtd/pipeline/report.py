@@ -31,6 +31,7 @@ def report_content(record: dict[str, Any], stokes: np.ndarray, errors: np.ndarra
         "states": record["fit"] and np.array(record["fit"]["states"]),
         "birefringence": settings["birefringence"],
         "wavelength": settings["wavelength"],
+        "bands": record["measurement"]["bands"] or (),
         "pixel_size": shown["pixel_size_um"] and shown["pixel_size_um"] * reduction,
         "title": shown["title"],
         "notes": [note.replace("`", "") for note in record["notes"]],

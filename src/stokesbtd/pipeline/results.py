@@ -8,6 +8,8 @@ import numpy as np
 
 from stokesbtd import __version__
 from stokesbtd.btd.model import Decomposition
+from stokesbtd.core.bands import band_colours, each_band, new_image
+from stokesbtd.core.instrument import Instrument
 from stokesbtd.core.label_colors import LABEL_COLORS
 from stokesbtd.core.quantity_table import STOKES, Quantity, by_image
 from stokesbtd.io.write.files import Image, write_csv, write_json, write_tiff
@@ -19,11 +21,12 @@ from stokesbtd.runtime.threads import parallel_map, row_bands
 _BAND_PIXELS = 2**15  # the temporaries of a band stay in the cache
 
 
-def stokes_images(stokes: np.ndarray, quantities: list[Quantity]) -> dict[str, Image]:
+def stokes_images(stokes: np.ndarray, instrument: Instrument) -> dict[str, Image]:
     """A Stokes image and what is read off it, as float32 channels by file name."""
     images = {}
-    for name, group in by_image(quantities).items():
-        data = stokes.astype(np.float32, copy=False) if name == STOKES else _derive(stokes, group)
+    for name, group in by_image(instrument.quantities).items():
+        tables = [by_image(band.quantities)[name] for band in instrument.each]
+        data = stokes.astype(np.float32, copy=False) if name == STOKES else _derive(stokes, tables)
         images[name] = Image(data, tuple(quantity.channel for quantity in group))
     return images
 
@@ -49,7 +52,7 @@ def save_folder(
     with staged(folder, overwrite, record.inputs) as stage, ThreadPoolExecutor() as beside:
         tasks = [beside.submit(drawing, stage / "report.png")] if drawing else []
         for name, image in (images() | {"saturated": Image(saturated[None], ("saturated samples",))}).items():
-            write_tiff(stage / f"{name}.tif", image, pixel, info)
+            write_tiff(stage / f"{name}.tif", image, pixel, info, bands=shown_bands(record.instrument))
             tasks.append(beside.submit(sync, stage / f"{name}.tif"))
         if fit is not None:
             write_tiff(stage / "labels.tif", Image(fit.labels[None], ("labels",)), pixel, info, LABEL_COLORS)
@@ -62,12 +65,20 @@ def save_folder(
     return names
 
 
-def _derive(stokes: np.ndarray, quantities: list[Quantity]) -> np.ndarray:
-    channels = np.empty((len(quantities), *stokes.shape[1:]), np.float32)
+def shown_bands(instrument: Instrument) -> dict[str, np.ndarray]:
+    """The colour of each band, by its name."""
+    names = instrument.band_names
+    return dict(zip(names, band_colours(names, [band.wavelength for band in instrument.bands]), strict=True))
+
+
+def _derive(stokes: np.ndarray, tables: list[list[Quantity]]) -> np.ndarray:
+    """`tables` has the quantities of each band."""
+    channels = new_image(len(tables[0]), stokes.shape[1:], np.float32)
 
     def fill(rows: slice) -> None:
-        for channel, quantity in zip(channels, quantities, strict=True):
-            channel[rows] = quantity.compute(stokes[:, rows])
+        for target, band, quantities in zip(each_band(channels), each_band(stokes), tables, strict=True):
+            for channel, quantity in zip(target, quantities, strict=True):
+                channel[rows] = quantity.compute(band[:, rows])
 
-    parallel_map(fill, row_bands(stokes.shape[1], stokes.shape[2], _BAND_PIXELS))
+    parallel_map(fill, row_bands(stokes.shape[-2], stokes.shape[-1], _BAND_PIXELS))
     return channels

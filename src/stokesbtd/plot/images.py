@@ -1,4 +1,7 @@
-"""Pictures of a Stokes image. Large images are thinned first, as a panel cannot show more."""
+"""Pictures of a Stokes image. Large images are thinned first, as a panel cannot show more.
+
+Bands are shown together: their intensity in colour, and the polarization of their sum.
+"""
 
 from typing import Any
 
@@ -10,9 +13,11 @@ from matplotlib.image import AxesImage
 from numpy.typing import ArrayLike
 
 from stokesbtd.core import quantities, quantity_table
+from stokesbtd.core.bands import band_colours, band_names
 from stokesbtd.core.birefringence import birefringence
 from stokesbtd.core.cone import is_physical
 from stokesbtd.core.label_colors import LABEL_COLORS
+from stokesbtd.core.matrix import mix
 from stokesbtd.core.pooling import cell_sums
 from stokesbtd.core.preview import thin
 from stokesbtd.core.quantity_table import Quantity
@@ -21,6 +26,7 @@ from stokesbtd.plot.style import ANGLES, SMALL, UNPHYSICAL, angle_wheel, color_b
 Limits = tuple[float, float]
 
 _SURE, _UNSURE = 10, 20  # degrees of error, between which an angle fades. At 14, DoLP is twice its own error.
+_MOST_BALANCE = 0.2  # a colour with less of the light than this stays dim
 _STICKS = 28  # along the longer side of an orientation overlay
 
 
@@ -41,9 +47,28 @@ def upper_limit(values: np.ndarray, percentile: float = 99.5) -> float:
     return top if top > 0 else 1.0
 
 
-def intensity(ax: Axes, stokes: ArrayLike, limits: Limits | None = None, legend: bool = True) -> AxesImage:
+def summed(stokes: ArrayLike) -> np.ndarray:
+    """Thinned, and over all bands."""
+    preview = thin(stokes)
+    return preview.sum(axis=1) if preview.ndim == 4 else preview
+
+
+def in_colour(bands: np.ndarray, colours: np.ndarray | None = None, white: np.ndarray | None = None) -> np.ndarray:
+    """(H, W, 3) bytes from (B, H, W) light. The colours are balanced so that `white`, or else the image, is grey."""
+    colours = band_colours(band_names(len(bands))) if colours is None else colours
+    lit, white = (mix(colours.T, np.nan_to_num(image)) for image in (bands, bands if white is None else white))
+    means = white.mean(axis=(1, 2), keepdims=True)
+    lit /= np.maximum(means, _MOST_BALANCE * means.max()) + 1e-300
+    return _bytes(np.moveaxis(_brightness(lit), 0, -1))
+
+
+def intensity(
+    ax: Axes, stokes: ArrayLike, limits: Limits | None = None, legend: bool = True, *, colours: np.ndarray | None = None
+) -> AxesImage:
     """The total intensity s0. A scale that starts at 0 follows the square root, so that shadows show."""
     s0 = thin(stokes)[0]
+    if s0.ndim == 3:
+        return show(ax, in_colour(s0, colours), "Intensity s₀")
     if limits is None:
         low, high = 0.9 * upper_limit(s0[s0 > 0], 0.5), upper_limit(s0)
         limits = low if 0.1 * high < low < high else 0, high
@@ -57,7 +82,7 @@ def intensity(ax: Axes, stokes: ArrayLike, limits: Limits | None = None, legend:
 
 def dop(ax: Axes, stokes: ArrayLike, limits: Limits | None = None, legend: bool = True) -> AxesImage:
     """The degree of polarization, which is the linear one for three parameters. Unphysical pixels are red."""
-    s = thin(stokes)
+    s = summed(stokes)
     degree = quantities.dop(s)
     if limits is None:
         nearly_pure = np.mean(degree < 0.8) < 0.01 and upper_limit(degree) > 0.9  # as in most microscopes
@@ -81,7 +106,7 @@ def aolp(ax: Axes, stokes: ArrayLike, legend: bool = True, *, error: ArrayLike |
 
     Given the (H, W) `error` of the angle, it also fades to grey where it is not significant.
     """
-    image = show(ax, quantities.aolp(thin(stokes)), "Angle of linear polarization", ANGLES, (0, 180))
+    image = show(ax, quantities.aolp(summed(stokes)), "Angle of linear polarization", ANGLES, (0, 180))
     if error is not None:
         veil = np.tile(ANGLES.get_bad(), (*thin(error).shape, 1))
         veil[..., 3] = 1 - _sureness(error)
@@ -107,7 +132,7 @@ def retardance(
     ax: Axes, stokes: ArrayLike, wavelength: float | None = None, limits: Limits | None = None, legend: bool = True
 ) -> AxesImage:
     """The retardance of a sample under circular light, in nm if the wavelength is given and else in degrees."""
-    birefringence(thin(stokes)[:, :1, :1], wavelength)  # refuses a linear image, or a wavelength in other units
+    birefringence(summed(stokes)[:, :1, :1], wavelength)  # refuses a linear image, or a wavelength in other units
     return panel(ax, stokes, _quantity("retardance", True, wavelength), limits, legend)
 
 
@@ -117,7 +142,7 @@ def panel(ax: Axes, stokes: ArrayLike, quantity: Quantity, limits: Limits | None
         return dop(ax, stokes, limits, legend)
     assert quantity.panel is not None
     title, colors, fixed = quantity.panel
-    values = quantity.compute(thin(stokes))
+    values = quantity.compute(summed(stokes))
     image = show(ax, values, title, shades(colors), fixed or limits or (0, upper_limit(values)))
     if legend and fixed and quantity.unit == "deg":
         color_bar(ax, image, ticks=np.linspace(*fixed, 3), format="{x:.0f}°")
@@ -134,7 +159,7 @@ def composite(
     ax: Axes, stokes: ArrayLike, limits: Limits | None = None, *, error: ArrayLike | None = None
 ) -> AxesImage:
     """Intensity as brightness, the angle as hue, and the degree of linear polarization, between `limits`, as colour."""
-    s = thin(stokes)
+    s = summed(stokes)
     degree = quantities.dolp(s)
     low, high = limits or (0, upper_limit(degree))
     vivid = (_unit((degree - low) / (high - low)) * _sureness(error))[..., None]
@@ -148,7 +173,7 @@ def orientation(ax: Axes, stokes: ArrayLike, slow_axis: bool = False, *, error: 
     A stick shows the mean Stokes vector around it, and its length the strength of the effect. Given the (H, W)
     `error` of the angle, there is none where most pixels' angles are not significant.
     """
-    s = np.nan_to_num(thin(stokes))
+    s = np.nan_to_num(summed(stokes))
     step = max(1, min(max(s.shape[1:]) // _STICKS, *s.shape[1:]))
     rows, columns = s.shape[1] // step, s.shape[2] // step
     sure = np.broadcast_to(_sureness(error), s.shape[1:])

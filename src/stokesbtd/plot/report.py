@@ -4,8 +4,9 @@ import textwrap
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import imagecodecs
 import numpy as np
@@ -14,6 +15,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
 
+from stokesbtd.core.bands import band_colours
 from stokesbtd.core.birefringence import birefringence
 from stokesbtd.core.preview import thin
 from stokesbtd.core.quantity_table import Quantity, quantities
@@ -22,6 +24,7 @@ from stokesbtd.runtime.files import write_whole
 
 _COLUMNS = 4
 _MAPS_A_ROW = 6
+_MOST_BANDS = 4  # that get a row
 # In inches.
 _PANEL, _GAP, _LEFT, _TITLE, _LEGEND, _LINE = 3.0, 0.16, 0.45, 0.3, 0.36, 0.19
 _WIDTH = _LEFT + _COLUMNS * (_PANEL + _GAP)
@@ -44,12 +47,35 @@ class ReportData:
     history: Any = None
     areas: np.ndarray | None = None  # (planes, R) of a series, shown in the place of `history`
     birefringence: bool = False
-    wavelength: float | None = None
+    wavelength: Any = None  # with bands, one for each
+    bands: Sequence[str] = ()
     pixel_size: float | None = None  # of `stokes`, in micrometres
     title: str = ""
     notes: Sequence[str] = ()
     method: str = "Recovered"
     truth: Any = None  # a simulated Scene whose labels match `labels`
+
+    @property
+    def colours(self) -> np.ndarray | None:
+        return band_colours(self.bands, self.wavelength or ()) if self.bands else None
+
+    @property
+    def mean_wavelength(self) -> float | None:
+        return self.wavelength and float(np.mean(self.wavelength))
+
+    @property
+    def least_error(self) -> np.ndarray | None:
+        """The angle of all bands together is known at least as well as that of the best."""
+        return np.fmin.reduce(self.angle_error) if self.bands and self.angle_error is not None else self.angle_error
+
+
+class _Version(NamedTuple):
+    """A row of the report."""
+
+    name: str
+    stokes: np.ndarray
+    error: np.ndarray | None = None
+    wavelength: float | None = None
 
 
 class _Page:
@@ -81,13 +107,10 @@ class _Page:
 
 def report(data: ReportData) -> Figure:
     """The Stokes image beside the pseudo-inverse, then the regions, the states, the convergence and each map."""
-    versions = {"Truth": data.truth and data.truth.stokes, data.method: data.stokes}
-    versions.setdefault("Pseudo-inverse", data.baseline)  # unless that is the method
-    shown = {name: thin(stokes) for name, stokes in versions.items() if stokes is not None}
-    height, width = shown[data.method].shape[1:]
+    shown, stokes = _versions(data), thin(data.stokes)
+    height, width = stokes.shape[-2:]
     aspect = float(np.clip(height / width, 0.45, 1.3))
-    panels = [one for one in quantities(len(data.stokes), data.birefringence, data.wavelength) if one.panel]
-    columns = max(1 + len(panels), _COLUMNS)
+    columns = max(1 + len(_panels(data, None)), _COLUMNS)
     tall = ((_WIDTH - _LEFT) / columns - _GAP) * aspect
     rows = [(columns, tall, _GAP - _TITLE)] * (len(shown) - 1) + [(columns, tall, _LEGEND)]
     n_maps = 0 if data.maps is None else len(data.maps)
@@ -106,16 +129,19 @@ def report(data: ReportData) -> Figure:
     for index, note in enumerate(notes):
         page.text(_LEFT, 0.58 + _LINE * index, note, size=9, color="0.25", family=fonts)
 
-    _compare(page, data, shown, panels)
+    _compare(page, data, shown)
     if data.states is not None:
-        _summarize(page, data, len(shown), shown[data.method])
+        _summarize(page, data, len(shown), stokes)
     if data.maps is not None and data.states is not None:
         for index, (activation, state) in enumerate(zip(data.maps, data.states, strict=True)):
             row, column = divmod(index, across)
             ax = page.axes(len(shown) + 1 + row, column)
-            states.state_map(ax, activation, state, index + 1)
+            states.state_map(
+                ax, activation, state, index + 1, paint=partial(images.in_colour, colours=data.colours, white=stokes[0])
+            )
+            state = state.reshape(len(state), -1).mean(axis=1)
             if data.birefringence and np.isfinite(birefringence(state).slow_axis):
-                delay, axis, _ = birefringence(state, data.wavelength)
+                delay, axis, _ = birefringence(state, data.mean_wavelength)
                 unit = " nm" if data.wavelength else "°"
                 ax.title.set_text(f"State {index + 1}: {delay:.1f}{unit}, axis {axis:.0f}°")
             ax.title.set_fontsize(10 if across == _COLUMNS else 9)
@@ -133,13 +159,33 @@ def save_png(figure: Figure, path: str | Path) -> None:
         file.write(imagecodecs.png_encode(pixels, level=1, filter=imagecodecs.PNG.FILTER.UP))
 
 
-def _compare(page: _Page, data: ReportData, shown: dict[str, np.ndarray], panels: list[Quantity]) -> None:
+def _versions(data: ReportData) -> list[_Version]:
+    """Bands take the place of the pseudo-inverse."""
+    stokes, wavelength = thin(data.stokes), data.mean_wavelength
+    versions = [_Version("Truth", thin(data.truth.stokes), None, wavelength)] if data.truth else []
+    versions.append(_Version("All bands" if data.bands else data.method, stokes, data.least_error, wavelength))
+    if data.baseline is not None and data.method != "Pseudo-inverse":
+        versions.append(_Version("Pseudo-inverse", thin(data.baseline), None, wavelength))
+    for band in np.linspace(0, len(data.bands) - 1, min(len(data.bands), _MOST_BANDS)).round().astype(int):
+        error = None if data.angle_error is None else data.angle_error[band]
+        versions.append(_Version(data.bands[band], stokes[:, band], error, data.wavelength and data.wavelength[band]))
+    return versions
+
+
+def _panels(data: ReportData, wavelength: float | None) -> list[Quantity]:
+    return [one for one in quantities(len(data.stokes), data.birefringence, wavelength) if one.panel]
+
+
+def _compare(page: _Page, data: ReportData, shown: list[_Version]) -> None:
     """A row for each version of the Stokes image. The first sets the colour scales, and the last has the legends."""
     limits: dict[str, Any] = {}
-    for row, (name, stokes) in enumerate(shown.items()):
-        legend, error = row == len(shown) - 1, data.angle_error if name == data.method else None
+    if data.bands:
+        limits["s0"] = 0, images.upper_limit(thin(data.stokes)[0])
+    for row, (name, stokes, error, wavelength) in enumerate(shown):
+        legend, panels = row == len(shown) - 1, _panels(data, wavelength)
         axes = [page.axes(row, column) for column in range(page.rows[row][0])]
-        limits["s0"] = images.intensity(axes[0], stokes, limits.get("s0"), legend).get_clim()
+        picture = images.intensity(axes[0], stokes, limits.get("s0"), legend, colours=data.colours)
+        limits.setdefault("s0", picture.get_clim())
         for ax, quantity in zip(axes[1:], panels, strict=False):
             if quantity.name == "aolp" and data.birefringence and data.states is None:
                 images.orientation(ax, stokes, slow_axis=True, error=error)
@@ -161,18 +207,18 @@ def _summarize(page: _Page, data: ReportData, row: int, stokes: np.ndarray) -> N
     if data.labels is not None:
         images.labels(page.axes(row, 0), data.labels)
     if data.truth is None:
-        images.orientation(page.axes(row, 1), stokes, data.birefringence, error=data.angle_error)
+        images.orientation(page.axes(row, 1), stokes, data.birefringence, error=data.least_error)
     else:
         ax = page.axes(row, 1)
         images.labels(ax, data.truth.labels, legend=False)
         ax.title.set_text("True regions")
-    states.poincare(page.axes(row, 2), np.asarray(data.states), data.truth and data.truth.states)
+    states.poincare(page.axes(row, 2), np.asarray(data.states), data.truth and data.truth.states, colours=data.colours)
     if data.areas is not None:
         states.areas(page.axes(row, 3, indent=0.45), data.areas)
     elif data.history is not None:
         states.convergence(page.axes(row, 3, indent=0.45), data.history)
-    elif data.angle_error is not None:
-        images.angle_error(page.axes(row, 3), data.angle_error)
+    elif data.least_error is not None:
+        images.angle_error(page.axes(row, 3), data.least_error)
 
 
 def _printable(text: str) -> str:

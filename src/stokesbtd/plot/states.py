@@ -1,5 +1,7 @@
 """Figures of a decomposition: its states, their maps and its convergence."""
 
+from collections.abc import Callable
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.image import AxesImage
@@ -8,9 +10,10 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from stokesbtd.core import quantities
+from stokesbtd.core.bands import band_colours, band_names
 from stokesbtd.core.label_colors import LABEL_COLORS
 from stokesbtd.core.preview import thin
-from stokesbtd.plot.images import show, upper_limit
+from stokesbtd.plot.images import in_colour, show, upper_limit
 from stokesbtd.plot.style import SMALL, corner, shades
 
 _CIRCLE = np.exp(1j * np.linspace(0, 2 * np.pi, 97))
@@ -41,25 +44,31 @@ def ellipse(ax: Axes, state: ArrayLike, label: int = 1) -> None:
     ax.set_axis_off()
 
 
-def state_map(ax: Axes, activation: ArrayLike, state: ArrayLike, label: int = 1) -> AxesImage:
-    """One map with the ellipse of its state, as in the paper's Fig. 5."""
-    values = thin(activation)
+def state_map(
+    ax: Axes, activation: ArrayLike, state: ArrayLike, label: int = 1, *, paint: Callable = in_colour
+) -> AxesImage:
+    """One map with the ellipse of its state, as in the paper's Fig. 5. Bands give a colour map and a mean state."""
+    values = shown = thin(activation)
+    if values.ndim == 3:
+        shown, values, state = paint(values), values.sum(axis=0), np.asarray(state).mean(axis=1)
     title = f"State {label}: DoP {quantities.dop(state):.2f}"
     if quantities.dolp(state) >= 0.005:
         title += f", AoLP {quantities.aolp(state):.0f}°"
-    image = show(ax, values, title, shades("gray"), (0, upper_limit(values, 99.9)))
+    image = show(ax, shown, title, shades("gray"), (0, upper_limit(values, 99.9)))
     border = Rectangle((0, 0), 1, 1, fill=False, ec=LABEL_COLORS[label], lw=2, transform=ax.transAxes, clip_on=False)
     ax.add_artist(border)
     ellipse(corner(ax, 0.27, _darkest_corner(values)), state, label)
     return image
 
 
-def poincare(ax: Axes, states: ArrayLike, truth: ArrayLike | None = None) -> None:
+def poincare(ax: Axes, states: ArrayLike, truth: ArrayLike | None = None, *, colours: np.ndarray | None = None) -> None:
     """(R, K) states in the Poincare sphere, or in its equatorial disc for K = 3, on plain 2-D axes.
 
     Weakly polarized states get a smaller sphere, to tell them apart. `truth` adds crosses to compare with.
+    (R, K, B) states are drawn at their mean, with a small dot for each band.
     """
-    longest = np.linalg.norm(_reduced(states), axis=1).max()
+    bands = np.atleast_3d(np.asarray(states, float)).T.mT
+    states, longest = bands.mean(axis=0), max(np.linalg.norm(_reduced(band), axis=1).max() for band in bands)
     radius = 1.0 if longest > 0.45 else np.ceil(11 * longest + 1e-9) / 10
     points = _reduced(states) / radius
     flat = points.shape[1] == 2
@@ -80,6 +89,13 @@ def poincare(ax: Axes, states: ArrayLike, truth: ArrayLike | None = None) -> Non
         ax.plot([0, foot.real, spot.real], [0, foot.imag, spot.imag], color=LABEL_COLORS[label], lw=0.8)
         ax.text(spot.real, spot.imag, str(label), color="w", fontsize=7, ha="center", va="center_baseline", zorder=4)
     ax.scatter(spots.real, spots.imag, 110, LABEL_COLORS[1 : len(spots) + 1], edgecolors="w", lw=0.5, zorder=3)
+    if len(bands) > 1:
+        dots = np.array([_reduced(band) @ view / radius for band in bands])
+        colours = band_colours(band_names(len(bands))) if colours is None else colours
+        for label, (spot, own) in enumerate(zip(spots, dots.T, strict=True), start=1):
+            spokes = np.c_[np.full_like(own, spot), own].T
+            ax.plot(spokes.real, spokes.imag, color=LABEL_COLORS[label], lw=0.6, ls=":")
+            ax.scatter(own.real, own.imag, 14, colours, edgecolors="k", lw=0.3, zorder=2.8)
     if truth is not None:
         true_spots = _reduced(truth) @ view / radius
         ax.scatter(true_spots.real, true_spots.imag, 330, "k", marker="+", lw=0.8, zorder=2.5)

@@ -1,7 +1,10 @@
 """Zero borders, as other programs leave them when they register frames. These samples are missing, not dark."""
 
+from itertools import product
+
 import numpy as np
 
+from stokesbtd.core.bands import each_band
 from stokesbtd.core.measurement import Measurement
 from stokesbtd.prepare.unacquired import contradicted, fades_into_zero
 
@@ -12,15 +15,14 @@ _GROUP, _MOST_GROUPS = 16, 256  # of neighbouring samples, which are judged toge
 
 def without_zero_borders(measurement: Measurement) -> Measurement:
     """Zeros that reach in from a side of one frame are missing where the other frames contradict them."""
-    frames = measurement.frames
     kept, widest = None, 0
-    for turns in range(4):
-        turned = np.rot90(frames, turns, axes=(1, 2))  # each side comes to the top in turn
+    for (number, band), turns in product(enumerate(measurement.bands), range(4)):
+        turned = np.rot90(band.frames, turns, axes=(1, 2))  # each side comes to the top in turn
         for index in np.flatnonzero(np.mean(turned[:, 0] == 0, axis=1) >= _LEAST_LENGTH).tolist():
-            border = _border(turned, index, measurement, turns)
+            border = _border(turned, index, band, turns)
             if border is not None:
-                kept = np.ones(frames.shape, bool) if kept is None else kept
-                np.rot90(kept[index], turns)[: len(border)] &= ~border
+                kept = np.ones(measurement.frames.shape, bool) if kept is None else kept
+                np.rot90(each_band(kept)[number, index], turns)[: len(border)] &= ~border
                 widest = max(widest, len(border) - 1)
     return measurement if kept is None else measurement.only(kept).after(border=widest)
 

@@ -1,20 +1,25 @@
 """From a camera's counts to linear, aligned frames under a steady lamp. Each step gives the next `Measurement`."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any, TypeVar
 
 import numpy as np
 
+from stokesbtd.core.bands import each_band
+from stokesbtd.core.cells import split_mosaic
 from stokesbtd.core.instrument import Instrument
-from stokesbtd.core.measurement import Measurement, split_cells
+from stokesbtd.core.measurement import Measurement
 from stokesbtd.core.motion import Motion
 from stokesbtd.core.settings import Gamma, Settings
-from stokesbtd.prepare.motion.registration import Model, find_motion
+from stokesbtd.prepare.motion.registration import find_motion
 from stokesbtd.prepare.motion.resampling import resample
-from stokesbtd.prepare.noise.estimate import noise_of
+from stokesbtd.prepare.noise.estimate import with_noise
 from stokesbtd.prepare.response.flicker import find_gains
 from stokesbtd.prepare.response.gamma import find_gamma, full_scale, linearize
 from stokesbtd.runtime.errors import InputError
+
+Fault = TypeVar("Fault")
 
 _CENTRE = 1024  # pixels a side that are aligned for a second look at the gamma
 
@@ -49,25 +54,31 @@ def registered(measurement: Measurement, motion: Motion | None) -> Measurement:
     """The noise is measured first and carried along: the interpolator keeps all but its very finest detail."""
     if motion is None:
         return measurement
-    sensor = replace(measurement, noise=noise_of(measurement))
-    frames, valid, saturated = resample(sensor.frames, sensor.valid, sensor.saturated, motion)
+    sensor, shape = with_noise(measurement), measurement.frames.shape
+    flat = sensor.sampled(lambda image: image.reshape(-1, *sensor.size))
+    results = resample(flat.frames, flat.valid, flat.saturated, motion)
+    frames, valid, saturated = (None if image is None else image.reshape(shape) for image in results)
+    assert frames is not None
     moved = replace(sensor, valid=None, saturated=None).with_frames(frames)  # what is missing is 0 already
     return replace(moved, valid=valid, saturated=saturated, unmoved=sensor).after(motion=motion)
 
 
 def _found_gamma(raw: Measurement, dark: np.ndarray) -> Gamma:
     cells = raw.cells
-    if raw.instrument.cell and dark.ndim:
-        dark = split_cells(dark.reshape(raw.frames.shape))
-    return find_gamma(cells.frames, cells.matrix, cells.valid, dark)
+    if dark.ndim:
+        dark = np.broadcast_to(dark, raw.frames.shape)
+        dark = each_band(split_mosaic(dark, raw.instrument.bayer) if raw.instrument.cell else dark)[cells.brightest]
+    band = raw.telling_cells
+    return find_gamma(band.frames, band.matrix, band.valid, dark)
 
 
 def _found_gamma_once_aligned(raw: Measurement, motion: Motion) -> Gamma:
     top, left = (max(side - _CENTRE, 0) // 2 for side in raw.size)
-    centre = raw.sampled(lambda image: image[..., top : top + _CENTRE, left : left + _CENTRE])
-    frames, valid, _ = resample(centre.frames, centre.valid, centre.saturated, motion.window(top, left, centre.size))
+    centre = raw.telling_cells.sampled(lambda image: image[..., top : top + _CENTRE, left : left + _CENTRE])
+    motion = motion.of_band(raw.brightest, len(raw.bands)).window(top, left, centre.size)
+    frames, valid, _ = resample(centre.frames, centre.valid, centre.saturated, motion)
     limits = np.iinfo(raw.frames.dtype)
-    return find_gamma(np.rint(frames).clip(limits.min, limits.max).astype(raw.frames.dtype), raw.matrix, valid)
+    return find_gamma(np.rint(frames).clip(limits.min, limits.max).astype(raw.frames.dtype), centre.matrix, valid)
 
 
 def _motion(measurement: Measurement, register: Any) -> Motion | None:
@@ -75,9 +86,12 @@ def _motion(measurement: Measurement, register: Any) -> Motion | None:
         return None
     if measurement.instrument.cell:
         raise InputError("A mosaic is taken in one exposure, so it has no frames to align; leave out `register`.")
+
+    def find(band: Measurement) -> Motion | None:
+        return find_motion(band.frames, band.valid, register, band.matrix, band.saturated)
+
     if isinstance(register, str):
-        frames, valid, saturated = measurement.frames, measurement.valid, measurement.saturated
-        return find_motion(frames, valid, cast(Model, register), measurement.matrix, saturated)
+        return Motion.of_bands(_in_each_band(measurement, find, registered))
     if isinstance(register, Motion):
         return register
     shifts = _one_a_frame(register, 2, measurement, "`register`", "rows and columns")
@@ -91,15 +105,39 @@ def _steadied(measurement: Measurement, flicker: Any, has_blank: bool) -> Measur
         gains = _one_a_frame(flicker, 1, measurement, "`flicker`", "a positive gain")[:, 0]
         if gains.min() <= 0:
             raise InputError(f"`flicker` holds {gains.min():g}; give a positive gain for each frame.")
-    elif has_blank:
+        return _divided(measurement, gains)
+    if has_blank:
         return measurement  # gains that the blank shares would be corrected twice
-    elif (found := find_gains(measurement.frames, measurement.matrix, measurement.valid)) is None:
+    found = _in_each_band(measurement, lambda band: find_gains(band.frames, band.matrix, band.valid), _divided)
+    if all(gains is None for gains in found):
         return measurement
-    else:
-        gains = found
-    precision = np.result_type(measurement.frames.dtype, np.float32)
-    steady = measurement.frames / gains[:, None, None].astype(precision)
+    steady = np.ones(len(measurement.frames))
+    return _divided(measurement, np.stack([steady if gains is None else gains for gains in found], 1).ravel())
+
+
+def _divided(measurement: Measurement, gains: np.ndarray) -> Measurement:
+    frames = measurement.frames
+    steady = frames / gains.reshape(*frames.shape[:-2], 1, 1).astype(np.result_type(frames.dtype, np.float32))
     return replace(measurement, unmoved=measurement.sensor).with_frames(steady).after(gains=gains)
+
+
+def _in_each_band(
+    measurement: Measurement,
+    find: Callable[[Measurement], Fault | None],
+    correct: Callable[[Measurement, Fault], Measurement],
+) -> list[Fault | None]:
+    """Bands may have been exposed together or in turn. One that shows no fault may only be too dim to show it.
+
+    So it takes the correction of the brightest, unless that gives it one.
+    """
+    bands = measurement.bands
+    found = list(map(find, bands))
+    if (shared := found[measurement.brightest]) is None:
+        return found
+    return [
+        shared if own is None and find(correct(band, shared)) is None else own
+        for band, own in zip(bands, found, strict=True)
+    ]
 
 
 def may_align(instrument: Instrument, settings: Settings) -> bool:
@@ -115,8 +153,10 @@ def _applies(setting: Any, instrument: Instrument) -> bool:
 
 
 def _one_a_frame(values: Any, width: int, measurement: Measurement, name: str, what: str) -> np.ndarray:
-    count = len(measurement.frames)
+    """A row for each band of each frame."""
+    count, n_bands = len(measurement.frames), len(measurement.bands)
     try:
-        return np.asarray_chkfinite(values, float).reshape(count, width)
+        rows = np.asarray_chkfinite(values, float).reshape(count, -1, width)
+        return np.broadcast_to(rows, (count, n_bands, width)).reshape(-1, width)
     except (TypeError, ValueError):
         raise InputError(f"{name} does not fit the input; give {what} for each of its {count} frames.") from None

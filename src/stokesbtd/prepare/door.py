@@ -5,15 +5,18 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
+from stokesbtd.core.bands import COLOURS
+from stokesbtd.core.cells import split_cells
 from stokesbtd.core.instrument import MOSAIC_ANGLES, Adaptable, Instrument
-from stokesbtd.core.measurement import Measurement, split_cells
-from stokesbtd.core.noise import given_noise
+from stokesbtd.core.measurement import Measurement
+from stokesbtd.core.noise import given_noises
 from stokesbtd.core.origin import Origin
 from stokesbtd.core.settings import Saturation, Settings
 from stokesbtd.prepare.arrays import as_frames, as_image
 from stokesbtd.prepare.borders import without_zero_borders
 from stokesbtd.prepare.corrections import corrected
 from stokesbtd.prepare.memory import check_memory
+from stokesbtd.prepare.mosaic_check import check_mosaic
 from stokesbtd.prepare.order_check import check_named_angles
 from stokesbtd.prepare.saturation import find_saturation
 from stokesbtd.prepare.unacquired import check_acquired
@@ -34,15 +37,17 @@ def measure(
     origin = origin or Origin.of(source)
     frames = as_frames(source, what)
     if isinstance(instrument, Instrument) and instrument.cell and _are_demosaiced(frames):
-        instrument = replace(instrument, cell=(), angles=MOSAIC_ANGLES)
+        instrument = replace(instrument, cell=(), bayer="", angles=MOSAIC_ANGLES)
     instrument = check_layout(frames.shape, instrument, settings, origin, what)
     check_memory(frames.shape, frames.dtype, instrument, settings)
     dark = as_image(dark_level(instrument, settings), "dark", frames.shape)
 
     measurement = _without_missing(frames, instrument, settings["mask"])
+    if instrument.cell and settings["check_order"]:
+        check_mosaic(measurement.frames[0], instrument.bayer, what)
     measurement = _with_saturation(measurement, settings["saturation"])
     if settings["noise"] is not None:
-        measurement = replace(measurement, noise=given_noise(settings["noise"]))
+        measurement = measurement.with_noises(given_noises(settings["noise"], len(instrument.each)))
     if settings["zeros"] == "auto":
         if instrument.takes_counts and not instrument.cell:
             measurement = without_zero_borders(measurement)
@@ -76,10 +81,16 @@ def check_layout(
     if not isinstance(instrument, Instrument):
         instrument = instrument.for_frames(shape[0])
     if instrument.cell:
-        if shape[0] != 1 or min(shape[1:]) < 2:
+        if len(shape) == 4:
             raise InputError(
-                f"{what} has {shape[0]} frames of {shape[1]} x {shape[2]} pixels but a mosaic is one raw image of "
-                "at least 2 x 2; give one image, or use the linear instrument for frames that are already split."
+                f"{what} has {shape[1]} bands but a mosaic is one raw grey image, also from a colour camera; "
+                "save that without demosaicing, or use the linear instrument for one photograph at each angle."
+            )
+        if shape[0] != 1 or min(shape[1:]) < (period := instrument.period):
+            raise InputError(
+                f"{what} has {shape[0]} frames of {shape[1]} x {shape[2]} pixels but a mosaic is one raw image of at "
+                f"least {period} x {period}; give one image, or use the linear instrument for frames that are already "
+                "split."
             )
         if origin.lossy:
             raise InputError(
@@ -94,17 +105,27 @@ def check_layout(
         )
     if settings["check_order"]:
         check_named_angles(instrument.angles, origin.channel_names)
-    return instrument.configured(settings)
+    if instrument.bayer:
+        if any(position[axis][0] % 4 for position in origin.positions for axis in ("rows", "columns")):
+            raise InputError("The `region` starts inside the colour pattern; start it at multiples of 4.")
+        return instrument.for_bands(len(COLOURS), COLOURS, settings)
+    return instrument.for_bands(shape[1] if len(shape) == 4 else 1, origin.band_names, settings)
 
 
 def dark_level(instrument: Instrument, settings: Settings) -> ArrayLike:
-    return instrument.dark if settings["dark"] is None else settings["dark"]
+    if settings["dark"] is not None:
+        return settings["dark"]
+    if len({band.dark for band in instrument.each}) > 1:
+        raise InputError("The calibrations of the bands state different dark levels; give the camera's with `dark`.")
+    return instrument.dark
 
 
 def _are_demosaiced(frames: np.ndarray) -> bool:
     """Four frames at the four angles, and not four raw images, in which the cell shows more than the frame."""
     if len(frames) != len(MOSAIC_ANGLES) or min(frames.shape[1:]) < 2:
         return False
+    if frames.ndim == 4:
+        return True
     means = np.array(
         [split_cells(np.nan_to_num(frame[None], posinf=0, neginf=0)).mean(axis=(1, 2)) for frame in frames]
     )

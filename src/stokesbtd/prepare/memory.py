@@ -14,13 +14,13 @@ _COPIES_PER_PIXEL_METHOD, _COPIES = 2, 4
 
 
 def check_memory(shape: tuple[int, ...], dtype: np.dtype, instrument: Instrument, settings: ResultSettings) -> None:
-    """For (M, H, W) raw frames of this type."""
+    """For (M, [B,] H, W) raw frames of this type."""
     per_pixel = settings["method"] != "patches" and not settings["segment"]
-    stokes = 4 * instrument.n_stokes * math.prod(shape[1:])
+    stokes = 4 * instrument.n_stokes * len(instrument.each) * math.prod(shape[-2:])
     needed = math.prod(shape) * dtype.itemsize + stokes * (_COPIES_PER_PIXEL_METHOD if per_pixel else _COPIES)
     if needed > (installed := _installed_memory()):
         raise InputError(
-            f"An image of {shape[1]} x {shape[2]} pixels needs at least {needed / 1e9:.1f} GB of memory but this "
+            f"An image of {shape[-2]} x {shape[-1]} pixels needs at least {needed / 1e9:.1f} GB of memory but this "
             f"machine has {installed / 1e9:.1f} GB; process it in tiles with `sb.run_series`."
         )
 

@@ -21,7 +21,7 @@ _INSIST = "or insist with `check_order=False`"
 
 def examine_order(measurement: Measurement, origin: Origin, refuse: bool) -> OrderCheck | None:
     """How well the frames fit, with an objection if another order fits clearly better."""
-    instrument, cells = measurement.instrument, measurement.cells
+    instrument, cells = measurement.instrument, measurement.telling_cells
     labels = origin.frame_labels(len(cells.frames))
     other_family, family_order = _FROM_OTHER_FAMILY.get(instrument.family, ("", ()))
     likely = [family_order, *_likely_orders(instrument, labels)] if family_order else _likely_orders(instrument, labels)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from stokesbtd.core.bands import each_band
 from stokesbtd.core.instrument import Instrument
 from stokesbtd.core.measurement import Measurement
 
@@ -14,7 +15,7 @@ _ROUNDING = 1e-4  # of the top value, in data that are not whole numbers
 
 
 def find_saturation(frames: np.ndarray, instrument: Instrument | None = None) -> float | None:
-    """The level at which finite (M, H, W) frames clip, or None if they do not.
+    """The level at which finite (M, [B,] H, W) frames clip, or None if they do not.
 
     That is the highest value when it is a camera's full scale, or when the histogram runs into it and piles up there,
     unless the light itself has a flat top.
@@ -23,7 +24,7 @@ def find_saturation(frames: np.ndarray, instrument: Instrument | None = None) ->
     if top in _FULL_SCALES and frames.dtype.kind != "f":
         return top
     stride = int(np.sqrt(frames.size / _SAMPLES)) | 1  # odd, to meet every pixel of a mosaic's cell
-    sample = frames[:, ::stride, ::stride]
+    sample = frames[..., ::stride, ::stride]
     pile = np.count_nonzero(sample == top)
     if pile < _SMALLEST_PILE:
         return top if top in _FULL_SCALES else None
@@ -31,11 +32,13 @@ def find_saturation(frames: np.ndarray, instrument: Instrument | None = None) ->
     piles_up = len(tail) >= 8 and pile > 4 * counts[-8:].max()
     if not (piles_up or top in _FULL_SCALES):
         return None
-    matrix = None
     if instrument is not None:
         cells = Measurement(frames, instrument).cells
-        frames, matrix = cells.frames, cells.matrix
-    return top if _is_clipped(frames[:, :: stride**2].astype(np.float64), matrix, top) else None
+        frames, instrument = cells.frames, cells.instrument
+    rows = each_band(frames[..., :: stride**2, :])
+    band = int(np.count_nonzero(rows == top, axis=(1, 2, 3)).argmax())
+    matrix = None if instrument is None else instrument.each[band].matrix
+    return top if _is_clipped(rows[band].astype(np.float64), matrix, top) else None
 
 
 def _is_clipped(rows: np.ndarray, matrix: np.ndarray | None, top: float) -> bool:

@@ -7,6 +7,7 @@ some physical Stokes vector fits them all.
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from stokesbtd.core.bands import each_band
 from stokesbtd.core.measurement import Measurement
 from stokesbtd.core.metric_cone import MetricCone
 from stokesbtd.core.origin import Origin
@@ -30,6 +31,11 @@ def check_acquired(measurement: Measurement, given: np.ndarray, origin: Origin, 
         raise InputError(EMPTY_PLANE)
     if measurement.instrument.cell or not measurement.instrument.takes_counts:
         return
+    for band, frames in zip(measurement.bands, each_band(given), strict=True):
+        _check_band(band, frames, origin, f"{what}, in {band.instrument.name}," if band.instrument.name else what)
+
+
+def _check_band(measurement: Measurement, given: np.ndarray, origin: Origin, what: str) -> None:
     labels, matrix = origin.frame_labels(len(given)), measurement.matrix
     if measurement.valid is not None:
         is_nan = np.array([np.isnan(frame[0, 0]) and np.isnan(frame).all() for frame in np.asarray(given)])

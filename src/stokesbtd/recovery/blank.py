@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from stokesbtd.core.bands import each_band, join_bands
 from stokesbtd.core.birefringence import divide_by_blank
 from stokesbtd.core.matrix import mix
 from stokesbtd.core.measurement import Measurement
@@ -27,54 +28,66 @@ class Blank:
     """The blank's Stokes image, with what must be the same for all of its tiles."""
 
     stokes: np.ndarray
-    brightness: float  # mean s0
+    brightness: tuple[float, ...]  # mean s0 of each band
     pole: int  # the sign of s3 if the light is circular, so that its retardance can be undone; else 0
-    like: Estimate  # a flat field has the same errors everywhere, so this needs no image of its own
+    like: tuple[Estimate, ...]  # a flat field has the same errors everywhere, so these need no images of their own
 
     @staticmethod
     def of(measurement: Measurement, motion: Motion | None, method: str) -> "Blank":
         """Recovered as the sample will be, so that its noise is not printed on each image."""
-        estimate = Recovery(registered(measurement, motion)).estimate("patches" if method == "model" else method)
-        stokes, variances = estimate.stokes, thin(estimate.variances).mean(axis=(1, 2), keepdims=True)
-        mean = stokes.mean(axis=(1, 2), dtype=np.float64)
-        if not mean[0] > 0:
+        stokes, estimates = Recovery(registered(measurement, motion)).estimates(method)
+        means = each_band(stokes).mean(axis=(2, 3), dtype=np.float64)
+        if not means[:, 0].min() > 0:
             raise InputError(
                 "The blank holds no light; give frames of the lit field without the sample, not dark frames."
             )
-        stokes[:, stokes[0] < _DARKEST * mean[0]] = 0
-        pole = int(measurement.instrument.circular_light)
+        like = []
+        for estimate, light in zip(estimates, means[:, 0], strict=True):
+            estimate.stokes[:, estimate.stokes[0] < _DARKEST * light] = 0
+            variances = thin(estimate.variances).mean(axis=(1, 2), keepdims=True)
+            like.append(Estimate(np.empty(0), estimate.channels, variances, estimate.period))
+        mean, pole = means.mean(axis=0), int(measurement.instrument.circular_light)
         if not pole and len(mean) == 4 and abs(mean[3]) > mean[0] / 2:
             pole = int(np.sign(mean[3]))
-        like = Estimate(np.empty(0), estimate.channels, variances, estimate.is_mosaic)
-        return Blank(stokes, float(mean[0]), pole, like)
+        return Blank(stokes, tuple(means[:, 0].tolist()), pole, tuple(like))
+
+    def band(self, index: int) -> "Blank":
+        return Blank(each_band(self.stokes)[index], (self.brightness[index],), self.pole, (self.like[index],))
 
     def divide(self, stokes: np.ndarray) -> np.ndarray:
-        return divide_by_blank(stokes, self.stokes, self.pole)
+        pairs = zip(each_band(stokes), each_band(self.stokes), strict=True)
+        return join_bands([divide_by_blank(image, blank, self.pole) for image, blank in pairs])
 
-    def divide_with_errors(self, band: np.ndarray, parts: np.ndarray, rows: slice) -> tuple[np.ndarray, np.ndarray]:
-        """Some rows of a Stokes image over the blank, and the parts of their error, with the blank's own added."""
+    def divide_with_errors(self, own: np.ndarray, parts: np.ndarray, rows: slice) -> tuple[np.ndarray, np.ndarray]:
+        """Some rows of one band over the blank, and the parts of their error, with the blank's own added."""
         reference = self.stokes[:, rows]
-        divided = divide_by_blank(band, reference, self.pole)
+        divided = divide_by_blank(own, reference, self.pole)
         errors = [divide_by_blank(part, reference, self.pole) for part in parts]
-        for part in replace(self.like, stokes=self.stokes).errors(rows):
-            errors.append(divide_by_blank(band, reference + part, self.pole) - divided)
+        for part in replace(self.like[0], stokes=self.stokes).errors(rows):
+            errors.append(divide_by_blank(own, reference + part, self.pole) - divided)
         return divided, np.where(reference[0] > 0, errors, np.nan)
 
     def divide_frames(self, measurement: Measurement) -> Measurement:
-        """The frames, and their noise, as they would be under an ideal blank."""
+        """The frames of one band, and their noise, as they would be under an ideal blank."""
         stokes, matrix, noise = least_squares(measurement), measurement.matrix, noise_of(measurement)
         frames = np.empty(measurement.frames.shape, stokes.dtype)
         lit = self.stokes[0] > 0
 
         def convert(rows: slice) -> None:
-            band, reference = stokes[:, rows], self.stokes[:, rows]
-            unexplained = measurement.frames[:, rows] - mix(matrix, band)
-            frames[:, rows] = mix(matrix, divide_by_blank(band, reference, self.pole))
+            own, reference = stokes[:, rows], self.stokes[:, rows]
+            unexplained = measurement.frames[:, rows] - mix(matrix, own)
+            frames[:, rows] = mix(matrix, divide_by_blank(own, reference, self.pole))
             frames[:, rows] += unexplained / np.where(lit[rows], reference[0], 1)
 
         parallel_map(convert, row_bands(*lit.shape))
-        scaled = noise.scaled(1 / self.brightness)
+        scaled = noise.scaled(1 / self.brightness[0])
         return replace(measurement, noise=scaled, saturated=None).with_frames(frames).only(lit)
+
+
+def check_blank_bands(of_blank: int, of_sample: int) -> None:
+    if of_blank != of_sample:
+        first, second = (f"{count} bands" if count > 1 else "no bands" for count in (of_blank, of_sample))
+        raise InputError(f"The blank has {first} but the sample has {second}; take and save both in the same way.")
 
 
 def check_blank_size(shape: tuple[int, ...], size: tuple[int, int]) -> None:
@@ -90,4 +103,8 @@ def blank_motion(blank: Measurement, sample: Measurement, register: Any) -> Moti
     motion, unmoved = sample.corrections.motion, sample.sensor
     if not isinstance(register, str) or sample.instrument.cell or not sample.instrument.takes_counts:
         return motion
-    return find_blank_motion(unmoved.frames, unmoved.valid, blank.frames, blank.valid, motion, sample.matrix)
+    found = []
+    for index, (band, of_blank) in enumerate(zip(unmoved.bands, blank.bands, strict=True)):
+        own = motion and motion.of_band(index, len(blank.bands))
+        found.append(find_blank_motion(band.frames, band.valid, of_blank.frames, of_blank.valid, own, band.matrix))
+    return Motion.of_bands(found)

@@ -4,7 +4,9 @@ A group is a tensor of (channel, member, pixel). Whitened and turned to its own 
 rank-(L, L, 1) terms: one polarization state times one (member, pixel) matrix. Each matrix T has its singular values
 shrunk, without an SVD, by rational functions of its 16 x 16 Gram matrix.
 
-Matrices are flat float32 arrays with rows of 16. A group holds 4 of them, the last being zero for 3 channels.
+Bands are first turned to their own principal axes, so that what they share is denoised once, with all their light.
+
+Matrices are flat float32 arrays with rows of 16. A band holds 4 of them, the last being zero for 3 channels.
 """
 
 import numpy as np
@@ -14,7 +16,9 @@ from stokesbtd.recovery.matching import MEMBERS
 from stokesbtd.runtime.compiled import kernel
 
 _TERM = MEMBERS * LANES
+_BAND = 4 * _TERM
 _SQUARE = LANES * LANES
+MOST_BANDS = 4  # in one group
 
 # Variances, in units of the noise's.
 _CUT = 4.25  # of a principal component of noisy patches; those of pure noise reach (1 + sqrt(16 / 20))^2 = 3.6
@@ -24,6 +28,7 @@ _EMPTY_PILOT = 0.01  # and so is a term whose pilot is weaker
 _SHARPENINGS = 3  # how abruptly components are cut
 _SHADING = 5e-4  # the relative variance of brightness that is expected even where noise hides it
 _LEAST_FREEDOM = 2.5  # counted for a group that keeps only its mean, or flat groups would outvote all others
+_DIM = 0.1  # deviations of light, below which a group shows no state
 _ROUNDING = 1e-4  # a ridge relative to a term's variance, which keeps its inverse within float32
 
 
@@ -31,19 +36,19 @@ def filter_groups(
     noisy: np.ndarray,
     pilot: np.ndarray | None,
     groups: np.ndarray,
-    basis: np.ndarray,
-    gain: float,
-    floor: float,
+    bases: np.ndarray,
+    lines: np.ndarray,
     covariance: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Denoise the groups of a (C, H, W) image: by a threshold or, given a pilot estimate, by a Wiener filter.
+    """Denoise the groups of an image: by a threshold or, given a pilot estimate, by a Wiener filter.
 
-    The frames are `basis` times the channels, with variance gain x frame + floor. That variance
-    times the 16 x 16 `covariance` relates the pixels of a patch; None means white noise. Returns C
-    planes with the weighted sums of the denoised patches, and one with the sums of the weights.
+    The image has the K channels of each of B bands in turn. A band's frames are its (M, K) basis times its channels,
+    and its line is the gain and the floor of their variance. That variance times the 16 x 16 `covariance` relates
+    the pixels of a patch; None means white noise. Returns planes with the weighted sums of the denoised patches,
+    and one with the sums of the weights.
     """
     sums = np.zeros((len(noisy) + 1, *noisy.shape[1:]), np.float32)
-    stacks = aligned_zeros(4 * 4 * MEMBERS).reshape(4, -1)
+    stacks = aligned_zeros(3 * MOST_BANDS * 4 * MEMBERS).reshape(3, -1)
     squares = aligned_zeros(6 * LANES).reshape(6, -1)
     squares[0] = np.eye(LANES).ravel()
     white = covariance is None
@@ -51,9 +56,9 @@ def filter_groups(
         root = np.linalg.cholesky(covariance).T
         squares[4], squares[5] = np.linalg.inv(root).ravel(), root.ravel()
     guided = pilot is not None
-    algebra = np.zeros((5, 4, 4))
+    algebra = np.zeros((8 + MOST_BANDS, 4, 4))
     guide = noisy if pilot is None else pilot
-    _filter(noisy, guide, guided, white, groups, basis, gain, floor, stacks, squares, algebra, sums)
+    _filter(noisy, guide, guided, white, groups, bases, lines, stacks, squares, algebra, sums)
     weights = sums[-1].reshape(-1)  # so far only at each patch's corner
     for step in (1, 2, noisy.shape[2], 2 * noisy.shape[2]):
         weights[step:] += weights[:-step]
@@ -67,77 +72,157 @@ def _filter(
     guided: bool,
     white: bool,
     groups: np.ndarray,
-    basis: np.ndarray,
-    gain: float,
-    floor: float,
+    bases: np.ndarray,
+    lines: np.ndarray,
     stacks: np.ndarray,
     squares: np.ndarray,
     algebra: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    size, height, width = noisy.shape
-    patches, pilots, cleaned = stacks[0], stacks[1] if guided else stacks[0], stacks[2]
-    term, pilot_term, spare = stacks[3, :_TERM], stacks[3, _TERM : 2 * _TERM], stacks[3, 2 * _TERM :]
-    identity, removal, first, second = squares[0], squares[1], squares[2], squares[3]
+    (n_bands, _, size), (_, height, width) = bases.shape, noisy.shape
+    patches, pilots, scratch = stacks[0], stacks[1] if guided else stacks[0], stacks[2]
     whitening, colouring = squares[4], squares[5]
-    moments, analysis, states, weights, means = algebra[0], algebra[1], algebra[2], algebra[3], algebra[4, 0]
-    at_corners = sums[size].reshape(-1)
+    states, means, levels, turn, roots = algebra[2], algebra[4], algebra[5], algebra[6], algebra[8:]
+    at_corners = sums[-1].reshape(-1)
     for g in range(len(groups)):
-        # The pilot's means are the better ones: it has seen the coarser scales.
-        _gather(pilot, groups[g], means, True, pilots)
-        if guided:
-            _gather(noisy, groups[g], means, False, patches)
-        if not white:
-            _transform(pilots, size, whitening, term)
+        for b in range(n_bands):
+            # The pilot's means are the better ones: it has seen the coarser scales.
+            _gather(pilot, b * size, size, groups[g], means[b], True, pilots[b * _BAND :])
             if guided:
-                _transform(patches, size, whitening, term)
-        _second_moments(pilots, moments)
-        _noise_root(basis, means, gain, floor, states)
-        _principal_axes(moments, means, size, analysis, states)
-        kept, freedom = 0, _LEAST_FREEDOM
-        for r in range(size):
-            variance = moments[r, r]
-            if variance < (_EMPTY_PILOT if guided else _EMPTY_NOISY):
-                continue
-            _combine(patches, analysis[r], term)
-            ridge, result = 1 + _ROUNDING * variance, cleaned[kept * _TERM :]
-            if guided:
-                _combine(pilots, analysis[r], pilot_term)
-                _removal(pilot_term, 1.0, ridge, identity, removal)
-                _wiener(term, pilot_term, removal, first, second, spare, result)
-            else:
-                _removal(term, _CUT, ridge, identity, removal)
-                _threshold(term, removal, first, second, result)
-            passed = splat(0)
-            for row in range(0, _SQUARE, LANES):
-                share = load(identity, row) - load(removal, row)
-                passed += share * share
-            freedom += total(passed)
+                _gather(noisy, b * size, size, groups[g], means[b], False, patches[b * _BAND :])
+            if not white:
+                _transform(pilots[b * _BAND :], size, whitening, scratch[:_TERM])
+                if guided:
+                    _transform(patches[b * _BAND :], size, whitening, scratch[:_TERM])
+            _noise_root(bases[b], means[b], lines[b, 0], lines[b, 1], roots[b])
+        if n_bands > 1:
+            _turn_bands(stacks[: 1 + guided], n_bands, size, algebra)
+        freedom = _LEAST_FREEDOM
+        for b in range(n_bands):
+            for i in range(4):
+                for j in range(4):
+                    states[i, j] = roots[0, i, j] if n_bands == 1 else i == j
+            level = means[0] if n_bands == 1 else levels[b]
+            freedom += _shrink(
+                patches[b * _BAND :], pilots[b * _BAND :], guided, size, level, scratch, squares, algebra
+            )
+        if n_bands > 1:
             for c in range(size):
-                weights[c, kept] = states[c, r]
-            kept += 1
-        if not white:
-            _transform(cleaned, kept, colouring, term)
-        weight = np.float32(1 / freedom)  # the less noise a group keeps, the more it counts
+                _mix(patches[c * _TERM :], _BAND, n_bands, turn)
+        weight = np.float32(n_bands**0.5 / freedom)  # the less noise a group keeps, the more it counts
         for member in groups[g]:
             at_corners[member] += weight
-        for c in range(size):
-            for r in range(4):
-                algebra[4, 1, r] = weight * weights[c, r] if r < kept else 0.0
-            _combine(cleaned, algebra[4, 1], term)
-            offset = splat(weight * means[c])
-            for member in range(MEMBERS):
-                add_patch(sums, c * height * width + groups[g, member], width, load(term, member * LANES) + offset)
+        for b in range(n_bands):
+            cleaned = patches[b * _BAND :]
+            if n_bands > 1:
+                _mix(cleaned, _TERM, size, roots[b])
+            if not white:
+                _transform(cleaned, size, colouring, scratch[:_TERM])
+            for c in range(size):
+                plane, offset = (b * size + c) * height * width, splat(weight * means[b, c])
+                for member in range(MEMBERS):
+                    patch = weight * load(cleaned, c * _TERM + member * LANES) + offset
+                    add_patch(sums, plane + groups[g, member], width, patch)
 
 
 @kernel
-def _gather(image: np.ndarray, members: np.ndarray, means: np.ndarray, measure: bool, patches: np.ndarray) -> None:
-    """Read a group and subtract `means`, which are first measured on it if asked."""
-    size, height, width = image.shape
+def _turn_bands(stacks: np.ndarray, n_bands: int, size: int, algebra: np.ndarray) -> None:
+    """Whiten each band, with its first channel along its own state. Then turn to the bands' axes in the last stack.
+
+    `roots` and `turn` lead back. `levels` are the means in the new axes.
+    """
+    moments, analysis, means, levels, turn = algebra[0], algebra[1], algebra[4], algebra[5], algebra[6]
+    light, mirror, roots = algebra[7, 0], algebra[7, 1], algebra[8:]
+    for b in range(n_bands):
+        _invert_lower(roots[b], analysis)
+        for c in range(4):
+            mirror[c] = _dot(analysis[c], means[b])
+        mirror[0] = max(mirror[0], 0.0) + _DIM
+        light[b] = -np.sqrt(_dot(mirror, mirror))
+        mirror[0] -= light[b]
+        _reflect(roots[b], mirror)
+        _reflect(analysis.T, mirror)
+        for s in range(len(stacks)):
+            _mix(stacks[s, b * _BAND :], _TERM, size, analysis)
+    _second_moments(stacks[-1], _BAND, size * _TERM, moments)
+    for i in range(4):
+        for j in range(4):
+            moments[i, j] += _SHADING * light[i] * light[j] / size
+            analysis[i, j] = turn[i, j] = i == j
+    _diagonalize(moments, n_bands, analysis, turn)
+    for b in range(n_bands):
+        levels[b, 0] = _dot(analysis[b], light)
+    for c in range(size):
+        for s in range(len(stacks)):
+            _mix(stacks[s, c * _TERM :], _BAND, n_bands, analysis)
+
+
+@kernel
+def _reflect(rows: np.ndarray, mirror: np.ndarray) -> None:
+    scale = 2 / _dot(mirror, mirror)
+    for i in range(4):
+        along = scale * _dot(rows[i], mirror)
+        for j in range(4):
+            rows[i, j] -= along * mirror[j]
+
+
+@kernel
+def _shrink(
+    patches: np.ndarray,
+    pilots: np.ndarray,
+    guided: bool,
+    size: int,
+    means: np.ndarray,
+    scratch: np.ndarray,
+    squares: np.ndarray,
+    algebra: np.ndarray,
+) -> float:
+    """Denoise one band's `patches` in place, given its noise's root in `states`. Returns the freedom that is kept."""
+    term, pilot_term, spare = scratch[:_TERM], scratch[_TERM : 2 * _TERM], scratch[2 * _TERM : _BAND]
+    cleaned = scratch[_BAND:]
+    identity, removal, first, second = squares[0], squares[1], squares[2], squares[3]
+    moments, analysis, states, weights = algebra[0], algebra[1], algebra[2], algebra[3]
+    _second_moments(pilots, _TERM, _TERM, moments)
+    _principal_axes(moments, means, size, analysis, states)
+    kept, freedom = 0, 0.0
+    for r in range(size):
+        variance = moments[r, r]
+        if variance < (_EMPTY_PILOT if guided else _EMPTY_NOISY):
+            continue
+        _combine(patches, analysis[r], term)
+        ridge, result = 1 + _ROUNDING * variance, cleaned[kept * _TERM :]
+        if guided:
+            _combine(pilots, analysis[r], pilot_term)
+            _removal(pilot_term, 1.0, ridge, identity, removal)
+            _wiener(term, pilot_term, removal, first, second, spare, result)
+        else:
+            _removal(term, _CUT, ridge, identity, removal)
+            _threshold(term, removal, first, second, result)
+        passed = splat(0)
+        for row in range(0, _SQUARE, LANES):
+            share = load(identity, row) - load(removal, row)
+            passed += share * share
+        freedom += total(passed)
+        for c in range(size):
+            weights[c, kept] = states[c, r]
+        kept += 1
+    for c in range(size):
+        for r in range(kept, 4):
+            weights[c, r] = 0.0
+        _combine(cleaned, weights[c], patches[c * _TERM :])
+    return freedom
+
+
+@kernel
+def _gather(
+    image: np.ndarray, first: int, size: int, members: np.ndarray, means: np.ndarray, measure: bool, patches: np.ndarray
+) -> None:
+    """Read a group from `size` planes and subtract `means`, which are first measured on it if asked."""
+    _, height, width = image.shape
     for c in range(size):
         summed = splat(0)
         for member in range(MEMBERS):
-            patch = load_patch(image, c * height * width + members[member], width)
+            patch = load_patch(image, (first + c) * height * width + members[member], width)
             store(patches, c * _TERM + member * LANES, patch)
             summed += patch
         if measure:
@@ -157,17 +242,33 @@ def _transform(stack: np.ndarray, count: int, square: np.ndarray, scratch: np.nd
 
 
 @kernel
-def _second_moments(patches: np.ndarray, moments: np.ndarray) -> None:
+def _mix(stack: np.ndarray, stride: int, count: int, matrix: np.ndarray) -> None:
+    """Replace the first `count` of four matrices, `stride` apart, by their combinations."""
+    for row in range(0, _TERM, LANES):
+        a, b = load(stack, row), load(stack, stride + row)
+        c, d = load(stack, 2 * stride + row), load(stack, 3 * stride + row)
+        for i in range(count):
+            store(stack, i * stride + row, matrix[i, 0] * a + matrix[i, 1] * b + matrix[i, 2] * c + matrix[i, 3] * d)
+
+
+@kernel
+def _dot(left: np.ndarray, right: np.ndarray) -> float:
+    return left[0] * right[0] + left[1] * right[1] + left[2] * right[2] + left[3] * right[3]
+
+
+@kernel
+def _second_moments(patches: np.ndarray, stride: int, length: int, moments: np.ndarray) -> None:
+    """Of four runs of values that start `stride` apart."""
     for i in range(4):
         a = b = c = d = splat(0)
-        for row in range(0, _TERM, LANES):
-            values = load(patches, i * _TERM + row)
+        for row in range(0, length, LANES):
+            values = load(patches, i * stride + row)
             a += values * load(patches, row)
-            b += values * load(patches, _TERM + row)
-            c += values * load(patches, 2 * _TERM + row)
-            d += values * load(patches, 3 * _TERM + row)
-        moments[i, 0], moments[i, 1] = total(a) / _TERM, total(b) / _TERM
-        moments[i, 2], moments[i, 3] = total(c) / _TERM, total(d) / _TERM
+            b += values * load(patches, stride + row)
+            c += values * load(patches, 2 * stride + row)
+            d += values * load(patches, 3 * stride + row)
+        moments[i, 0], moments[i, 1] = total(a) / length, total(b) / length
+        moments[i, 2], moments[i, 3] = total(c) / length, total(d) / length
 
 
 @kernel
@@ -203,17 +304,14 @@ def _noise_root(basis: np.ndarray, means: np.ndarray, gain: float, floor: float,
 def _principal_axes(
     moments: np.ndarray, means: np.ndarray, size: int, analysis: np.ndarray, states: np.ndarray
 ) -> None:
-    """Diagonalize the signal's and the noise's covariance together, by Jacobi rotations.
+    """Diagonalize the signal's and the noise's covariance together.
 
     `states` comes in as the noise's root. It leaves with one state a column, `analysis` as its inverse, and the
     diagonal of `moments` as the variance of each term.
     """
-    for j in range(4):
-        for i in range(4):
-            value = 1.0 if i == j else 0.0
-            for k in range(i):
-                value -= states[i, k] * analysis[k, j]
-            analysis[i, j] = value / states[i, i]
+    _invert_lower(states, analysis)
+    for i in range(4):
+        for j in range(4):
             moments[i, j] += _SHADING * means[i] * means[j]
     for _ in range(2):  # whiten from the left and transpose, twice
         for i in range(3, -1, -1):
@@ -225,6 +323,24 @@ def _principal_axes(
         for i in range(4):
             for j in range(i):
                 moments[i, j], moments[j, i] = moments[j, i], moments[i, j]
+    _diagonalize(moments, size, analysis, states)
+    for i in range(4):
+        moments[i, i] -= _SHADING * _dot(analysis[i], means) ** 2
+
+
+@kernel
+def _invert_lower(root: np.ndarray, inverse: np.ndarray) -> None:
+    for j in range(4):
+        for i in range(4):
+            value = 1.0 if i == j else 0.0
+            for k in range(i):
+                value -= root[i, k] * inverse[k, j]
+            inverse[i, j] = value / root[i, i]
+
+
+@kernel
+def _diagonalize(moments: np.ndarray, size: int, analysis: np.ndarray, states: np.ndarray) -> None:
+    """By Jacobi rotations, which also turn the rows of `analysis` and the columns of `states`."""
     for _ in range(4):
         settled = True
         for i in range(size):
@@ -249,11 +365,6 @@ def _principal_axes(
                     analysis[i, k], analysis[j, k] = cos * a - sin * b, sin * a + cos * b
         if settled:
             break
-    for i in range(4):
-        brightness = 0.0
-        for k in range(4):
-            brightness += analysis[i, k] * means[k]
-        moments[i, i] -= _SHADING * brightness**2
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""Full-resolution frames from a complete mosaic.
+"""Quick full-resolution frames from a mono mosaic.
 
 A mosaic is its brightness times 1 + sum_k p_k c_k, where the three carriers c_k flip sign with the column, the row,
 or both, and the p_k hold the polarization. They vary far more slowly than the brightness, so they are demodulated
@@ -11,13 +11,9 @@ from itertools import product
 
 import numpy as np
 
-from stokesbtd.recovery.cell_network import REACH, correct_cells
-from stokesbtd.recovery.pixelwise import result_type
 from stokesbtd.runtime.compiled import kernel
-from stokesbtd.runtime.threads import parallel_map
 
-_TILE = (192, 288)  # even, like the margin, so that every tile starts on a cell
-_MARGIN = 16 + REACH  # the reach of the filters, end to end, and of the second stage
+REACH = 16  # of the filters, end to end
 _CARRIERS = ((0, 1), (1, 0), (1, 1))  # whether each flips with the row, and with the column
 _LEAST_RIPPLE = 3e-3  # in degree of polarization: below it, pixels count alike
 _LEAST_TURN = 0.04  # a change of polarization over two pixels that still counts as slow
@@ -37,42 +33,11 @@ _POOL = _taps(1, 0.55, 0.1), _taps(1, 0.08)
 _SMOOTH = _taps(*np.exp(-np.arange(3) / 0.5)), _taps(*np.exp(-np.arange(5) / 1.1))
 
 
-def interpolate(raw: np.ndarray, corners: list[tuple[int, int]], thorough: bool) -> np.ndarray:
-    """(4, H, W) frames for the (row, column) corners of the cell that hold 0, 45, 90 and 135 degrees.
+def interpolate_tile(raw: np.ndarray, corners: list[tuple[int, int]]) -> np.ndarray:
+    """The frames of the cell's corners, row by row. Within REACH of the rim they mean nothing.
 
-    `thorough` adds the second stage, which knows only cells with crossed polarizers at opposite corners.
+    `corners` are the rows and columns in the cell of 0, 45, 90 and 135 degrees.
     """
-    height, width = raw.shape
-    frames: np.ndarray = np.empty((4, height, width), result_type(raw))
-
-    def solve(start: tuple[int, int]) -> None:
-        rows, columns = (slice(first, first + size) for first, size in zip(start, _TILE, strict=True))
-        samples = _cut(raw, rows, columns)
-        tiles = _solve_tile(samples, corners)
-        if thorough and np.add(corners[0], corners[2]).tolist() == [1, 1]:
-            for tile, (i, j) in zip(tiles, np.ndindex(2, 2), strict=True):
-                tile[i::2, j::2] = samples[i::2, j::2]
-            correct_cells(tiles[:, _MARGIN - REACH : REACH - _MARGIN, _MARGIN - REACH : REACH - _MARGIN])
-        for frame, (i, j) in zip(frames[:, rows, columns], corners, strict=True):
-            frame[:] = tiles[2 * i + j, _MARGIN:, _MARGIN:][: len(frame), : frame.shape[1]]
-            frame[i::2, j::2] = raw[rows, columns][i::2, j::2]
-
-    parallel_map(solve, product(range(0, height, _TILE[0]), range(0, width, _TILE[1])))
-    return frames
-
-
-def _cut(raw: np.ndarray, *window: slice) -> np.ndarray:
-    """A window and its margin, mirrored about the outer pixels so that the pattern goes on."""
-    inside, padding = [], []
-    for part, size in zip(window, raw.shape, strict=True):
-        low, high = part.start - _MARGIN, min(part.stop, size + size % 2) + _MARGIN
-        inside.append(slice(max(low, 0), high))
-        padding.append((max(-low, 0), max(high - size, 0)))
-    return np.pad(raw[*inside].astype(np.float32, order="C"), padding, "reflect")
-
-
-def _solve_tile(raw: np.ndarray, corners: list[tuple[int, int]]) -> np.ndarray:
-    """The frames of the cell's corners, row by row."""
     row_signs, column_signs = (1 - 2 * (np.arange(size, dtype=np.float32) % 2) for size in raw.shape)
     signs = dict(zip(_CARRIERS, (column_signs, row_signs[:, None], row_signs[:, None] * column_signs), strict=True))
     scale = _filter(np.abs(raw), _TENT, _TENT) + np.float32(1e-37)  # the brightness, also where counts are negative

@@ -1,12 +1,13 @@
 """The Stokes image of a measurement, and the public functions that stop at it or before it."""
 
 from functools import cached_property
-from typing import Literal, Unpack
+from typing import Any, Literal, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from stokesbtd import instruments
+from stokesbtd.core.bands import each_band, one_or_all
 from stokesbtd.core.cone import project_in_place
 from stokesbtd.core.instrument import InstrumentLike, as_instrument
 from stokesbtd.core.measurement import Measurement
@@ -15,16 +16,18 @@ from stokesbtd.core.origin import Origin
 from stokesbtd.core.settings import FrameSettings, documents, one_of, resolve
 from stokesbtd.prepare.arrays import as_frames
 from stokesbtd.prepare.door import measure
-from stokesbtd.prepare.noise.estimate import noise_of
+from stokesbtd.prepare.noise.estimate import noises_of
+from stokesbtd.recovery.demosaicing import demosaic_samples
 from stokesbtd.recovery.local_axes import Channels
 from stokesbtd.recovery.mosaic import Mosaic
 from stokesbtd.recovery.patches import Denoised, denoise
 from stokesbtd.recovery.pixelwise import invert, least_squares
 from stokesbtd.recovery.uncertainty import Estimate
 from stokesbtd.runtime.errors import InputError
-from stokesbtd.runtime.threads import serial_blas
+from stokesbtd.runtime.threads import parallel_map, serial_blas
 
-_INTERPOLATED = 1.35, 0.17, 0.17  # what the first stage of demosaicing makes of noise of variance 1, in local axes
+# By the period of the pattern: what quick interpolation makes of noise of variance 1, in local axes.
+_INTERPOLATED = {1: (1.0,), 2: (1.35, 0.17, 0.17), 4: (0.9, 0.2, 0.2)}
 
 
 class Recovery:
@@ -46,31 +49,40 @@ class Recovery:
             return invert(self.mosaic.frames, self.measurement.matrix, in_cone=method == "cone")
         return least_squares(self.measurement, in_cone=method == "cone")
 
-    def estimate(self, method: str) -> Estimate:
-        measurement, mosaic = self.measurement, self.mosaic
-        if method == "patches":
+    def estimates(self, method: str) -> tuple[np.ndarray, list[Estimate]]:
+        """The Stokes image, and each band of it with its errors. A model starts from patches."""
+        period = self.measurement.instrument.period
+        if method in ("patches", "model"):
             stokes, variances, _ = self.denoised
         else:
             stokes = self.stokes(method)
-            variances = np.array(_INTERPOLATED if mosaic else [1] * len(stokes), np.float32)[:, None, None]
-        channels = Channels.of(measurement.matrix, self.noise, measurement.peak)
-        flagged = None if measurement.valid is None else mosaic.flagged() if mosaic else measurement
-        return Estimate(stokes, channels, variances, mosaic is not None, flagged)
+            variances = np.ones((*stokes.shape[:-2], 1, 1), np.float32)
+            np.multiply(variances.T, _INTERPOLATED[period], out=variances.T)
+        flagged = self.mosaic.flagged() if self.mosaic else self.measurement
+        parts = zip(each_band(stokes), each_band(variances), flagged.bands, self.noises, strict=True)
+        return stokes, [
+            Estimate(image, Channels.of(band.matrix, noise, band.peak), own, period, _if_flagged(band))
+            for image, own, band, noise in parts
+        ]
 
     @cached_property
-    def noise(self) -> Noise:
-        return noise_of(self.measurement)
+    def noises(self) -> list[Noise]:
+        return noises_of(self.measurement)
 
     @cached_property
     def denoised(self) -> Denoised:
         if self.mosaic:
-            denoised = self.mosaic.denoised(self.noise)
+            denoised = self.mosaic.denoised(self.noises)
         else:
-            denoised = denoise(least_squares(self.measurement), self.measurement, self.noise)
-        project_in_place(denoised.image.reshape(len(denoised.image), -1))
+            denoised = denoise(least_squares(self.measurement), self.measurement.with_noises(self.noises))
+        parallel_map(lambda image: project_in_place(image.reshape(len(image), -1)), each_band(denoised.image))
         if denoised.dark is not None:
             np.copyto(denoised.image, 0, where=denoised.dark)
         return denoised
+
+
+def _if_flagged(band: Measurement) -> Measurement | None:
+    return None if band.valid is None else band
 
 
 @documents(FrameSettings)
@@ -83,6 +95,8 @@ def recover(
 ) -> np.ndarray:
     """The (K, H, W) Stokes image of (M, H, W) frames, or of a raw (H, W) mosaic with `instruments.mosaic()`.
 
+    Frames with bands, (M, B, H, W), and a colour mosaic give (K, B, H, W).
+
     `method` is "patches" (denoised and physical), "pinv" (least squares at each pixel, which may be unphysical) or
     "cone" (least squares at each pixel among physical vectors). Masked and NaN samples take no part, and saturated
     ones count as lower bounds. The result is float32, or float64 if the frames are.
@@ -94,27 +108,31 @@ def recover(
 
 
 @documents(FrameSettings)
-def estimate_noise(intensities: ArrayLike, instrument: InstrumentLike, **settings: Unpack[FrameSettings]) -> Noise:
+def estimate_noise(intensities: ArrayLike, instrument: InstrumentLike, **settings: Unpack[FrameSettings]) -> Any:
     """Estimate the noise of frames or of a raw mosaic. Masked, NaN and saturated samples take no part.
 
-    It is that of the camera, with the gamma undone and before any frame is moved, as the keyword `noise` takes it.
+    It is that of the camera, with the gamma undone and before any frame is moved, as the keyword `noise` takes it:
+    a `Noise` or, with bands, a tuple of one for each.
     """
     resolved = resolve(settings, FrameSettings, method="model", segment=False)
     with serial_blas():
-        return noise_of(measure(intensities, as_instrument(instrument), resolved).sensor)
+        return one_or_all(noises_of(measure(intensities, as_instrument(instrument), resolved).sensor))
 
 
 @documents(FrameSettings)
-def demosaic(raw: ArrayLike, cell: ArrayLike = (90, 45, 135, 0), **settings: Unpack[FrameSettings]) -> np.ndarray:
+def demosaic(
+    raw: ArrayLike, cell: ArrayLike = (90, 45, 135, 0), bayer: str | None = None, **settings: Unpack[FrameSettings]
+) -> np.ndarray:
     """(4, H, W) frames at 0, 45, 90 and 135 degrees from a polarization camera's raw (H, W) image.
 
-    `cell` gives the angles of the top-left 2 x 2 pixels, row by row. Valid samples keep their values; masked, NaN and
-    saturated ones are estimated. To denoise, pass the raw image to `recover`, not these frames.
+    `cell` gives the angles of the top-left 2 x 2 pixels, row by row. With `bayer`, the colours of the top-left 2 x 2
+    cells such as "rggb", the frames are (4, 3, H, W). Valid samples keep their values; masked, NaN and saturated ones
+    are estimated. To denoise, pass the raw image to `recover`, not these frames.
     """
     image = as_frames(raw, "The mosaic")
     if len(image) != 1:
         raise InputError(f"The mosaic has shape {image.shape}; pass one (H, W) image.")
     resolved = resolve(settings, FrameSettings, method="pinv", segment=False)
     with serial_blas():
-        measurement = measure(image, instruments.mosaic(cell), resolved, Origin.of(raw), "The mosaic")
-        return Mosaic(measurement).demosaiced(thorough=True)
+        measurement = measure(image, instruments.mosaic(cell, bayer), resolved, Origin.of(raw), "The mosaic")
+        return demosaic_samples(Mosaic(measurement).samples, measurement.instrument)

@@ -18,15 +18,17 @@ from stokesbtd.recovery.refinement import fine_detail
 
 # A mosaic cannot tell fine detail from polarization. These are the variances of the brightness and the polarization
 # (rows) for a unit of squared detail in each (columns), as fitted on real scenes whose four angles are all known.
-_LEAKS = np.array([[0.35, 2.0], [0.1, 3.0]], np.float32)
+_LEAKS = {2: [[0.35, 2.0], [0.1, 3.0]], 4: [[0.35, 2.0], [0.1, 3.0]]}  # by the period of the pattern
 
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
+    """Of one band."""
+
     stokes: np.ndarray  # (K, H, W)
     channels: Channels
-    variances: np.ndarray  # in local axes: (K, H, W), one for each cell of a mosaic, or (K, 1, 1) for all pixels
-    is_mosaic: bool = False
+    variances: np.ndarray  # in local axes: (K, H, W), one for each period of a mosaic, or (K, 1, 1) for all pixels
+    period: int = 1  # of the sampling pattern
     flagged: Measurement | None = None  # which samples of each pixel were valid, unless all were
 
     def errors(self, rows: slice) -> np.ndarray:
@@ -66,12 +68,12 @@ class Estimate:
 
     def _variances(self, rows: slice) -> np.ndarray:
         variances = self.variances
-        if variances[0].size > 1 and self.is_mosaic:
-            variances = variances[:, np.arange(rows.start, rows.stop) // 2]
-            variances = variances.repeat(2, axis=2)[..., : self.stokes.shape[2]]
+        if variances[0].size > 1 and self.period > 1:
+            variances = variances[:, np.arange(rows.start, rows.stop) // self.period]
+            variances = variances.repeat(self.period, axis=2)[..., : self.stokes.shape[2]]
         elif variances[0].size > 1:
             variances = variances[:, rows]
-        return variances + self._leaks(rows) if self.is_mosaic else variances
+        return variances + self._leaks(rows) if self.period > 1 else variances
 
     def _leaks(self, rows: slice) -> np.ndarray:
         wide = slice(max(rows.start - 1, 0), min(rows.stop + 1, self.stokes.shape[1]))
@@ -80,4 +82,4 @@ class Estimate:
         squares = self.channels.to_local(self._in_channels(stokes), detail[None])[0][0] ** 2
         energies = np.array([squares[0], squares[1:].mean(axis=0)]).reshape(2, *stokes.shape[1:])
         pooled = box_sums(energies, 3)[:, rows.start - wide.start : rows.stop - wide.start]
-        return np.tensordot(_LEAKS[[0, 1, 1]] / 9, pooled, 1)
+        return np.tensordot(np.array(_LEAKS[self.period], np.float32)[[0, 1, 1]] / 9, pooled, 1)

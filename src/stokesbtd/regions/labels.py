@@ -4,10 +4,12 @@ It is the one nearest to the recovered pixel. Where that is unclear, at a border
 labels around it have a say too, as in a Potts model. So clear lines and points keep their label, and noise makes none.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from stokesbtd.core.measurement import Measurement
-from stokesbtd.regions.points import Points
+from stokesbtd.regions.points import Points, points_of
 from stokesbtd.runtime.compiled import kernel
 from stokesbtd.runtime.threads import parallel_map, row_bands
 
@@ -19,19 +21,19 @@ _ROUNDS = 4
 _REACH = 2 * _ROUNDS + 1
 
 
-def label_pixels(image: Points, states: np.ndarray, frames: Measurement | None) -> np.ndarray:
-    """(H, W) labels from 1, and 0 where the image is 0. `frames` are left out if they were interpolated."""
+def label_pixels(image: Points, states: np.ndarray, bands: Sequence[Measurement] = ()) -> np.ndarray:
+    """(H, W) labels from 1, and 0 where the image is 0. `bands` are the frames, unless those were interpolated."""
     height, width = image.shape
-    labels, centres = np.empty(image.shape, np.uint8), states[:, 1:].astype(np.float32)
+    labels, centres = np.empty(image.shape, np.uint8), points_of(states).astype(np.float32)
 
     def label_band(band: slice) -> None:
         top, bottom = max(band.start - _REACH, 0), min(band.stop + _REACH, height)
         found, unclear = np.empty((bottom - top, width), np.uint8), np.empty((bottom - top, width), bool)
         _nearest(image.points, image.variance, centres, top, found, unclear)
         rows, columns = np.nonzero(unclear & _is_at_border(found))
-        own = np.zeros((0, len(states)), np.float32)
-        if frames is not None:
-            own = _log_likelihoods(frames, rows + top, columns, states)
+        own = np.zeros((len(rows), len(states)), np.float32)
+        for index, frames in enumerate(bands):
+            own += _log_likelihoods(frames, rows + top, columns, np.atleast_3d(states)[..., index])
         for _ in range(_ROUNDS):
             found[rows, columns] = _vote(image.points, image.variance, centres, top, found, rows, columns, own)
         labels[band] = found[band.start - top : band.stop - top]
@@ -64,17 +66,19 @@ def _log_likelihoods(frames: Measurement, rows: np.ndarray, columns: np.ndarray,
 def _nearest(
     points: np.ndarray, variance: np.ndarray, centres: np.ndarray, top: int, labels: np.ndarray, unclear: np.ndarray
 ) -> None:
-    width, third = labels.shape[1], np.float32(len(points) == 3)
-    least, second = np.empty(width, np.float32), np.empty(width, np.float32)
+    width = labels.shape[1]
+    least, second, squares = np.empty((3, width), np.float32)
     for i in range(len(labels)):
-        x, y, z = points[0, top + i], points[1, top + i], points[-1, top + i]
         least[:], second[:] = np.inf, np.inf
         for r in range(len(centres)):
-            a, b, c = centres[r, 0], centres[r, 1], centres[r, -1]
+            squares[:] = 0
+            for k in range(len(points)):
+                line, centre = points[k, top + i], centres[r, k]
+                for j in range(width):
+                    squares[j] += (line[j] - centre) ** 2
             for j in range(width):
-                squares = (x[j] - a) ** 2 + (y[j] - b) ** 2 + third * (z[j] - c) ** 2
-                labels[i, j] = np.uint8(r + 1) if squares < least[j] else labels[i, j]
-                second[j], least[j] = min(second[j], max(squares, least[j])), min(least[j], squares)
+                labels[i, j] = np.uint8(r + 1) if squares[j] < least[j] else labels[i, j]
+                second[j], least[j] = min(second[j], max(squares[j], least[j])), min(least[j], squares[j])
         for j in range(width):
             is_lit = variance[top + i, j] < np.inf
             labels[i, j] *= is_lit
@@ -108,7 +112,7 @@ def _vote(
                 for k in range(len(points)):
                     squares += (points[k, top + row, column] - centres[r, k]) ** 2
                 score = COUPLING * votes[r + 1] - squares / (2 * _SHARED * variance[top + row, column])
-                score += own[n, r] if len(own) else 0
+                score += own[n, r]
                 if score > best:
                     best, chosen[n] = score, r + 1
             votes[r + 1] = 0

@@ -63,7 +63,7 @@ def can_unmix(states: np.ndarray) -> bool:
 
 def overlap(survey: Survey, states: np.ndarray) -> bool:
     """Whether the pixels lie between these states, and not at them."""
-    if not can_unmix(states) or not len(survey.counts):
+    if survey.n_bands > 1 or not can_unmix(states) or not len(survey.counts):
         return False
     apart = beyond_errors(survey, distances_to(survey.points, states[:, 1:]), survey.variances)
     between = beyond_errors(survey, _closest_mixture(survey.points.T, states)[1], survey.variances)
@@ -76,10 +76,10 @@ def unmix(image: Points, states: np.ndarray) -> SharpMaps:
     def fill(rows: slice) -> None:
         points = image.points[:, rows].reshape(len(image.points), -1)
         shares[:, rows] = _closest_mixture(points, states)[0].reshape(len(states), -1, image.shape[1])
-        labels[rows] = (shares[:, rows].argmax(axis=0) + 1) * (image.stokes[0, rows] > 0)
+        labels[rows] = (shares[:, rows].argmax(axis=0) + 1) * (image.light[rows] > 0)
 
     parallel_map(fill, row_bands(*image.shape, 2**14))
-    return SharpMaps(states, image.stokes[0].astype(np.float32), labels, shares)
+    return SharpMaps(states, image.light.astype(np.float32), labels, shares)
 
 
 def _closest_mixture(points: np.ndarray, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,39 +1,79 @@
-"""A recovered image as points in the Poincare ball, where brightness plays no part."""
+"""A recovered image as points in the Poincare ball, where brightness plays no part.
+
+The points of B bands are joined into one, and divided by the root of B, so that it still lies in a ball of radius 1.
+"""
 
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
+from stokesbtd.core.bands import each_band
+from stokesbtd.core.cone import as_states
 from stokesbtd.recovery.uncertainty import Estimate
 from stokesbtd.runtime.threads import parallel_map, row_bands
 
 _UNKNOWN = 1.0  # the variance of a point that could be anywhere
+_VAGUE, _VAGUER = 3e-3, 4.0  # a band tells nothing beyond this variance plus so many times that of the best
 
 
 @dataclass(frozen=True, eq=False)
 class Points:
-    stokes: np.ndarray  # (K, H, W), physical; 0 where there is no data or no light
-    points: np.ndarray  # (K - 1, H, W) float32: (s1, s2[, s3]) / s0
-    variance: np.ndarray  # (H, W) float32: of a point, in each direction. Infinite where s0 is 0.
+    light: np.ndarray  # (H, W): s0 over all bands; 0 where there is no data or no light
+    points: np.ndarray  # (D, H, W) float32: (s1, s2[, s3]) / s0 of each band in turn
+    variance: np.ndarray  # (H, W) float32: of a point, in each direction. Infinite where there is no light.
     noise: np.ndarray  # the same before denoising
+    n_bands: int = 1
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.stokes.shape[1], self.stokes.shape[2]
+        return self.light.shape[0], self.light.shape[1]
 
     @classmethod
-    def of(cls, stokes: np.ndarray, estimate: Estimate) -> Self:
-        """`stokes` is the estimate's, or that over a blank, which turns and scales it but leaves its precision."""
-        points, variances = np.zeros(stokes[1:].shape, np.float32), np.empty(stokes[:2].shape, np.float32)
+    def of(cls, stokes: np.ndarray, estimates: list[Estimate]) -> Self:
+        """`stokes` is the estimates', or that over a blank, which turns and scales it but leaves its precision."""
+        images, (height, width) = each_band(stokes), stokes.shape[-2:]
+        points = np.zeros(images[:, 1:].shape, np.float32)
+        variances = np.empty((2, height, width), np.float32)
 
         def fill(rows: slice) -> None:
-            lit = stokes[0, rows] > 0
-            np.divide(stokes[1:, rows], stokes[0, rows], out=points[:, rows], where=lit)
+            lit = images[:, :1, rows] > 0
+            np.divide(images[:, 1:, rows], images[:, :1, rows], out=points[:, :, rows], where=lit)
             with np.errstate(over="ignore", invalid="ignore"):  # next to no light gives errors beyond all bounds
-                variances[:, rows] = np.where(lit, np.fmin(estimate.point_variances(rows), _UNKNOWN), np.inf)
+                own = np.fmin([estimate.point_variances(rows) for estimate in estimates], _UNKNOWN)
+            joined = own[0] if len(own) == 1 else _join(points[:, :, rows], np.where(lit, own, _UNKNOWN))
+            variances[:, rows] = np.where(lit.any(axis=0), joined, np.inf)
 
-        first, *others = row_bands(stokes.shape[1], stokes.shape[2], 2**14)
+        first, *others = row_bands(height, width, 2**14)
         fill(first)
         parallel_map(fill, others)
-        return cls(stokes, points, *variances)
+        light = stokes[0] if len(images) == 1 else stokes[0].sum(axis=0)
+        return cls(light, points.reshape(-1, height, width), variances[0], variances[1], len(images))
+
+
+def _join(points: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """Scale (B, K - 1, ...) points in place, and return their common variances from the (B, 2, ...) of each band.
+
+    A band with next to no light, such as the blue of a red object, would bury the others in its noise. It takes
+    their polarization.
+    """
+    own = variances[:, :1] + np.float32(1e-20)
+    best = own.min(axis=0)
+    shares = best / own
+    shares /= shares.sum(axis=0)
+    trust = 1 / (1 + (own / (_VAGUE + _VAGUER * best)) ** 2)
+    points += (1 - trust) * (np.sum(shares * points, axis=0) - points)
+    points /= np.float32(len(points) ** 0.5)
+    return np.asarray(np.mean(trust * variances + (1 - trust) * variances.min(axis=0), axis=0) / len(points) ** 0.5)
+
+
+def points_of(states: np.ndarray) -> np.ndarray:
+    """(R, D), from (R, K) or (R, K, B) states."""
+    by_band = np.atleast_3d(states)[:, 1:].mT
+    return np.asarray(by_band.reshape(len(states), -1) / by_band.shape[1] ** 0.5)
+
+
+def states_at(points: np.ndarray, n_bands: int) -> np.ndarray:
+    """The physical states that are nearest to what `points_of` would give."""
+    states = as_states(points.reshape(len(points) * n_bands, -1) * n_bands**0.5)
+    return states if n_bands == 1 else np.ascontiguousarray(states.reshape(len(points), n_bands, -1).mT)

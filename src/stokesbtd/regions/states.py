@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stokesbtd.core.cone import as_states
-from stokesbtd.regions.cloud import Cloud, distances_to
+from stokesbtd.regions.cloud import Cloud, distances_to, nearest
 from stokesbtd.regions.peaks import find_peaks
+from stokesbtd.regions.points import states_at
 from stokesbtd.regions.survey import FINEST, Survey
 from stokesbtd.runtime.limits import MAX_STATES
 
@@ -28,14 +28,14 @@ _NOISE = 2.0  # variances of the error that no split could explain
 
 @dataclass(frozen=True)
 class Palette:
-    states: np.ndarray  # (R, K) with s0 = 1, from the one with the most light
+    states: np.ndarray  # (R, K[, B]) with s0 = 1, from the one with the most light
     summary: bool  # polarization varies continuously, and the states only stand for it
     may_be_mixture: bool
 
 
 def choose_states(survey: Survey, n_states: int | None = None) -> Palette:
     if not len(survey.counts):
-        return Palette(as_states(np.zeros((n_states or 1, survey.points.shape[1]))), False, False)
+        return Palette(_states(survey, np.zeros((n_states or 1, survey.points.shape[1]))), False, False)
     spread, (peaks, areas) = 0.0, find_peaks(survey, 0.0)
     while (wanted := _SPREAD * _left(survey, peaks, survey.variances)) > 1.2 * spread + FINEST**2:
         spread, (peaks, areas) = wanted, find_peaks(survey, wanted)
@@ -51,8 +51,12 @@ def choose_states(survey: Survey, n_states: int | None = None) -> Palette:
         centres = finer if cloud.are_apart(finer) else centres
     centres = cloud.resized(centres, n_states or min(len(centres), MAX_STATES))
     light = replace(cloud, weights=survey.light).masses(centres)
-    states = as_states(centres[np.argsort(-light, kind="stable")])
+    states = _states(survey, centres[np.argsort(-light, kind="stable")])
     return Palette(states, summary, summary or len(peaks) == 1 < len(states))
+
+
+def _states(survey: Survey, centres: np.ndarray) -> np.ndarray:
+    return states_at(survey.unfolded(centres, nearest(survey.points, centres)), survey.n_bands)
 
 
 def _summarize(

@@ -1,13 +1,17 @@
 """Where an image's pixels lie in the Poincare ball, and how precisely. The surveys of tiles add up to the whole's.
 
-Pixels are pooled on nested grids, each on the one whose cells are about as wide as its own error.
+Pixels are pooled on nested grids, each on the one whose cells are about as wide as its own error. The points of
+several bands are placed on the grids by their three principal axes, and keep all their dimensions.
 """
 
+import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from stokesbtd.core.matrix import mix
 from stokesbtd.regions.points import Points
 from stokesbtd.runtime.compiled import kernel
 from stokesbtd.runtime.threads import parallel_map, row_bands
@@ -16,7 +20,7 @@ FINEST = 0.001  # differences in the Poincare ball below this are not told apart
 _SCATTER = 0.15  # of a recovered pixel's error variance. The rest is detail that was lost, which scatters nothing.
 _LEVELS = 11  # up to an error as large as the ball
 _MOST_ROWS = 3000
-_PIXELS, _LIGHT, _NOISE, _POINT = range(4)  # the columns of sums; the point takes the last two or three
+_PIXELS, _LIGHT, _NOISE, _POINT = range(4)  # the columns of sums; the point takes the rest
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,7 @@ class Survey:
     levels: np.ndarray  # (n,): the cell is FINEST x 2^level wide
     sums: np.ndarray  # (n, 3 + D)
     finest: int = 0  # rises until few rows are left
+    n_bands: int = 1
 
     @property
     def counts(self) -> np.ndarray:
@@ -35,10 +40,26 @@ class Survey:
     def light(self) -> np.ndarray:
         return self.sums[:, _LIGHT]
 
-    @property
+    @cached_property
     def points(self) -> np.ndarray:
-        """(n, D): the mean of (s1, s2[, s3]) / s0."""
+        """The mean of (s1, s2[, s3]) / s0 in each row, in at most three dimensions."""
+        return self._means if self.n_bands == 1 else self._means @ self._axes
+
+    def unfolded(self, centres: np.ndarray, owners: np.ndarray) -> np.ndarray:
+        """(R, D), from centres in the space of `points`, and the centre that each row belongs to."""
+        if self.n_bands == 1:
+            return centres
+        weights = (owners == np.arange(len(centres))[:, None]) * self.counts / self.variances
+        rest = self._means - self.points @ self._axes.T
+        return np.asarray(centres @ self._axes.T + weights @ rest / (weights.sum(axis=1, keepdims=True) + 1e-300))
+
+    @cached_property
+    def _means(self) -> np.ndarray:
         return self.sums[:, _POINT:] / self.sums[:, :1]
+
+    @cached_property
+    def _axes(self) -> np.ndarray:
+        return _principal_axes(self._means, self.counts / self.variances**0.5)
 
     @property
     def noise(self) -> np.ndarray:
@@ -63,7 +84,15 @@ def survey(image: Points, rows: slice = slice(None), columns: slice = slice(None
 
     def survey_band(band: slice) -> Survey:
         window = top + band.start, top + band.stop, left, right
-        return _coarsened(*_pool(image.points, image.variance, image.noise, image.stokes[0], window), 0)
+        placed = image.points[:, window[0] : window[1]]
+        if image.n_bands > 1:
+            variances = image.variance[window[0] : window[1], left:right][::3, ::3].ravel() + FINEST**2
+            sample = placed[:, ::3, left:right:3].reshape(len(placed), -1).T
+            placed = mix(_principal_axes(sample, variances**-0.5).T.astype(np.float32), placed)
+        levels, sums = _pool(
+            image.points, np.ascontiguousarray(placed), image.variance, image.noise, image.light, window
+        )
+        return _coarsened(Survey(levels, sums, 0, image.n_bands))
 
     return merge_surveys(parallel_map(survey_band, row_bands(bottom - top, right - left, 2**18)))
 
@@ -71,17 +100,25 @@ def survey(image: Points, rows: slice = slice(None), columns: slice = slice(None
 def merge_surveys(surveys: Iterable[Survey]) -> Survey:
     parts = list(surveys)
     levels, sums = np.concatenate([part.levels for part in parts]), np.vstack([part.sums for part in parts])
-    return _coarsened(levels, sums, max(part.finest for part in parts))
+    return _coarsened(Survey(levels, sums, max(part.finest for part in parts), parts[0].n_bands))
 
 
-def _coarsened(levels: np.ndarray, sums: np.ndarray, finest: int) -> Survey:
-    while True:
-        levels = np.maximum(levels, finest)
-        _, first, rows = np.unique(_keys(levels, sums), return_index=True, return_inverse=True)
-        levels, sums = levels[first], np.transpose([np.bincount(rows, column, len(first)) for column in sums.T])
-        if len(levels) <= _MOST_ROWS:
-            return Survey(levels, sums, finest)
-        finest += 1
+def _coarsened(fine: Survey) -> Survey:
+    for finest in itertools.count(fine.finest):
+        levels = np.maximum(fine.levels, finest)
+        _, first, rows = np.unique(_keys(levels, fine.points), return_index=True, return_inverse=True)
+        sums = np.transpose([np.bincount(rows, column, len(first)) for column in fine.sums.T])
+        fine = Survey(levels[first], sums, finest, fine.n_bands)
+        if len(first) <= _MOST_ROWS:
+            break
+    return fine
+
+
+def _principal_axes(points: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """(D, 3), the widest first."""
+    offsets = points - weights @ points / (weights.sum() or 1)
+    axes = np.linalg.eigh((offsets.T * weights) @ offsets)[1][:, :-4:-1]
+    return np.asarray(axes * np.copysign(1, axes.sum(axis=0)))
 
 
 @kernel
@@ -92,19 +129,23 @@ def _key(level: int, x: float, y: float, z: float) -> int:
 
 
 @kernel
-def _keys(levels: np.ndarray, sums: np.ndarray) -> np.ndarray:
+def _keys(levels: np.ndarray, points: np.ndarray) -> np.ndarray:
     keys = np.empty(len(levels), np.int64)
     for n in range(len(levels)):
-        count, last = sums[n, _PIXELS], sums[n, -1]
-        keys[n] = _key(levels[n], sums[n, _POINT] / count, sums[n, _POINT + 1] / count, last / count)
+        keys[n] = _key(levels[n], points[n, 0], points[n, 1], points[n, -1])
     return keys
 
 
 @kernel
 def _pool(
-    points: np.ndarray, variance: np.ndarray, noise: np.ndarray, light: np.ndarray, window: tuple[int, int, int, int]
+    points: np.ndarray,
+    placed: np.ndarray,
+    variance: np.ndarray,
+    noise: np.ndarray,
+    light: np.ndarray,
+    window: tuple[int, int, int, int],
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The levels and sums of a window's cells, which a hash table finds."""
+    """The levels and sums of a window's cells, which a hash table finds. `placed` has only the window's rows."""
     top, bottom, left, right = window
     most, count, size = (bottom - top) * (right - left), 0, len(points)
     keys, sums = np.empty(most, np.int64), np.empty((most, _POINT + size))
@@ -118,7 +159,7 @@ def _pool(
             level = 0
             for step in range(1, _LEVELS):
                 level += ratio >= 1 << 2 * step
-            key = _key(level, points[0, i, j], points[1, i, j], points[-1, i, j])
+            key = _key(level, placed[0, i - top, j], placed[1, i - top, j], placed[-1, i - top, j])
             slot = (key * 0x5851F42D4C957F2D >> 36) & (len(table) - 1)
             while table[slot] and keys[table[slot] - 1] != key:
                 slot = (slot + 1) & (len(table) - 1)

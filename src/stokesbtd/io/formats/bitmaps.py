@@ -26,15 +26,19 @@ _LARGEST_PROFILE = 2**24
 
 @dataclass(frozen=True, kw_only=True)
 class Bitmap(Container):
+    """An image with the samples of a pixel on its last axis."""
+
     def read_into(self, frames: Frames, rows: slice, columns: slice) -> None:
         height, width, n_samples = self.shape
         limits.check_size(n_samples, height, width, str(self.path))
         with reading(self.path):
-            data = self.path.read_bytes()
-            pixels = imagecodecs.bmp_decode(data) if data.startswith(b"BM") else imagecodecs.png_decode(data)
-            pixels = pixels.reshape(height, width, -1)
+            pixels = self.decode().reshape(height, width, -1)
         for number, frame in frames.items():
             frame[...] = pixels[rows, columns, min(number, pixels.shape[2] - 1)]  # a grey palette decodes to one sample
+
+    def decode(self) -> np.ndarray:
+        data = self.path.read_bytes()
+        return imagecodecs.bmp_decode(data) if data.startswith(b"BM") else imagecodecs.png_decode(data)
 
 
 def open_png(path: Path) -> Bitmap:

@@ -1,16 +1,29 @@
 """Which reader a file needs, by its first bytes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from stokesbtd.io.container import Container, Frames, Stacked, read_start
+from stokesbtd.io.formats import headerless
 from stokesbtd.io.formats.bitmaps import open_bmp, open_png
 from stokesbtd.io.formats.encoding import disagreement
+from stokesbtd.io.formats.photographs import open_exr, open_jpeg
 from stokesbtd.io.formats.tiff import open_tiff
-from stokesbtd.io.formats.uncompressed import open_npy
+from stokesbtd.io.formats.uncompressed import open_netpbm, open_npy
 from stokesbtd.runtime.errors import InputError
 
-SUFFIXES = (".tif", ".tiff", ".tf8", ".btf", ".png", ".bmp", ".npy")
+SUFFIXES = (".tif", ".tiff", ".tf8", ".btf", ".png", ".bmp", ".npy", ".pgm", ".ppm", ".exr", ".jpg", ".jpeg")
+KINDS = "TIFF, PNG, BMP, PGM, PPM, EXR, JPEG or .npy"
+_OPENERS: dict[Any, Callable[[Path], Container]] = {
+    b"\x89PNG": open_png,
+    b"BM": open_bmp,
+    b"\x93NUMPY": open_npy,
+    (b"P2", b"P3", b"P5", b"P6"): open_netpbm,
+    b"\xff\xd8": open_jpeg,
+    b"v/1\x01": open_exr,
+}
 
 
 def open_file(path: Path) -> list[Container]:
@@ -18,16 +31,13 @@ def open_file(path: Path) -> list[Container]:
     start = read_start(path)
     if start.startswith((b"II", b"MM")):
         return _join_pages(open_tiff(path))
-    for magic, opener in ((b"\x89PNG", open_png), (b"BM", open_bmp), (b"\x93NUMPY", open_npy)):
+    for magic, opener in _OPENERS.items():
         if start.startswith(magic):
             return [opener(path)]
-    if start.startswith(b"\xff\xd8"):
-        raise InputError(
-            f"{path} is a JPEG, whose compression alters intensities in a way that converting it does not undo; "
-            "export the camera's raw frames as TIFF or PNG."
-        )
+    if start and path.suffix.lower() in headerless.SUFFIXES:
+        raise InputError(f"{path} has no header; give the camera's `width`, `height` and `pixel_format`.")
     kind = "is not an image" if start else "is empty"
-    raise InputError(f"{path} {kind}; give a TIFF, PNG, BMP or .npy file, or an OME-Zarr.")
+    raise InputError(f"{path} {kind}; give a {KINDS} file, or an OME-Zarr.")
 
 
 def open_image(path: Path) -> Container:

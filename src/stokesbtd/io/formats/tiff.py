@@ -68,7 +68,7 @@ def _is_lone_page(tiff: tifffile.TiffFile) -> bool:
 
 def _container(path: Path, tiff: tifffile.TiffFile, series: Any, metadata: dict) -> Container:
     page = series.keyframe
-    axes = "".join(axis if axis in "TZCYXS" else "Q" for axis in series.axes)
+    axes = "".join(axis if axis in "TZCYXS" else "B" if axis == "E" else "Q" for axis in series.axes)  # E is lambda
     if "Y" not in axes or "X" not in axes or page.imagedepth > 1:
         raise InputError(f"{path} has the axes {series.axes}, which are not a stack of images; save it as one.")
     tiff_tags.check_values(path, page)

@@ -1,6 +1,7 @@
-"""Arrays stored whole and uncompressed: .npy files, and most TIFF stacks."""
+"""Arrays stored whole and uncompressed: .npy, PGM and PPM files, and most TIFF stacks."""
 
 import math
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +9,9 @@ import numpy as np
 
 from stokesbtd.io.container import Container, Frames, damaged, reading
 from stokesbtd.runtime.errors import InputError
+
+_NETPBM = re.compile(rb"P([56])" + rb"(?:\s|#[^\r\n]*+)++(\d{1,9})" * 3 + rb"\s")
+_LONGEST_HEADER = 2**16
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,3 +40,17 @@ def open_npy(path: Path) -> RawArray:
             raise InputError(f"{path} holds an array of shape {shape}; save the frames as (M, H, W).")
         axes = "Q" * (len(shape) - 2) + "YX"
         return RawArray(path=path, axes=axes, shape=shape, dtype=dtype, offset=file.tell(), is_fortran=is_fortran)
+
+
+def open_netpbm(path: Path) -> RawArray:
+    """Binary PGM or PPM. The counts stay as stored: image libraries scale them by the header's highest value."""
+    with reading(path), path.open("rb") as file:
+        header = _NETPBM.match(file.read(_LONGEST_HEADER))
+    if header is None:
+        raise InputError(f"{path} is not a binary PGM or PPM with a whole header; save it as P5 or P6, or as PNG.")
+    kind, width, height, highest = map(int, header.groups())
+    shape, dtype = (height, width, 1 if kind == 5 else 3), np.dtype("u1" if highest < 256 else ">u2")
+    image = RawArray(path=path, axes="YXS", shape=shape, dtype=dtype, offset=header.end())
+    if path.stat().st_size >= image.offset + 2 * math.prod(shape) * dtype.itemsize:
+        raise InputError(f"{path} holds several images; save each as a file.")
+    return image

@@ -10,7 +10,7 @@ import numpy as np
 
 from stokesbtd.io.container import Container, Frames, Stacked
 from stokesbtd.io.formats.encoding import disagreement
-from stokesbtd.io.layout.grey import as_grey
+from stokesbtd.io.layout.colour import Photograph, as_grey, as_photograph
 from stokesbtd.runtime.errors import InputError
 
 
@@ -42,7 +42,9 @@ class FileSet(Stacked):
         found = template if path == template.path else self.open_member(path)
         if (type(found), found.shape) == (type(template), template.shape) and set(found.axes) == set("QYX"):
             found = replace(found, axes=template.axes)
-        if template.n_frames == 1 and "S" in found.axes:
+        if isinstance(template, Photograph) and found.axes.endswith("S"):
+            found = as_photograph(found)
+        elif template.n_frames == 1 and "S" in found.axes:
             found = as_grey(found)
         if _layout(found) != _layout(template):
             raise InputError(

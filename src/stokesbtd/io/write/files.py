@@ -3,7 +3,7 @@
 import csv
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,7 +19,7 @@ _CLASSIC_TIFF_BYTES = 2**32 - 2**25
 class Image(NamedTuple):
     """Named channels."""
 
-    data: np.ndarray  # (C, H, W)
+    data: np.ndarray  # (C, [B,] H, W)
     channel_names: tuple[str, ...]
 
 
@@ -29,16 +29,22 @@ def write_tiff(
     pixel: tuple[float | None, float | None] = (None, None),
     info: str = "",
     colors: np.ndarray | None = None,
+    bands: Mapping[str, np.ndarray] | None = None,
 ) -> None:
     """An ImageJ hyperstack with channel names, display ranges and a pixel's width and height in micrometres.
 
     Names and `info` go in ImageJ's binary fields, so any text stays text. `colors` are RGB rows in [0, 1], one for
-    each value of an 8-bit image.
+    each value of an 8-bit image. The `bands` of an image, given with their colours, become ImageJ's channels, and the
+    image's own channels become its slices.
     """
     metadata: dict[str, Any] = {"axes": "CYXS", "Labels": list(image.channel_names), "Info": info or "stokesbtd"}
     options: dict[str, Any] = {"photometric": "minisblack"}
-    ranges = [display_range(channel) for channel in thin(image.data)]
-    if colors is not None:
+    ranges = [display_range(channel) for channel in thin(image.data[0] if image.data.ndim == 4 else image.data)]
+    if bands and image.data.ndim == 4:
+        metadata |= {"axes": "ZCYXS", "mode": "composite", "Ranges": np.ravel(ranges).tolist()}
+        metadata["Labels"] = with_bands(image.channel_names, bands)
+        metadata["LUTs"] = [np.outer(colour, range(256)).round().astype(np.uint8) for colour in bands.values()]
+    elif colors is not None:
         table = np.zeros((3, 256), np.uint16)
         table[:, : len(colors)] = np.round(255 * colors.T) * 257
         options = {"photometric": "palette", "colormap": table}
@@ -52,8 +58,16 @@ def write_tiff(
         options["resolution"] = 1 / width, 1 / height
     # Past 4 GiB, ImageJ's own files keep one directory and let the planes follow it.
     truncate = image.data.nbytes > _CLASSIC_TIFF_BYTES
-    planes = image.data[..., None]  # or a width of 1 would be taken for the axis of colour samples
+    planes: Any = image.data[..., None]  # or a width of 1 would be taken for the axis of colour samples
+    if image.data.ndim == 4:  # plane by plane, as they are not in this order in memory
+        options |= {"shape": planes.shape, "dtype": planes.dtype}
+        planes = (plane for channel in planes for plane in channel)
     tifffile.imwrite(path, planes, imagej=True, metadata=metadata, truncate=truncate, **options)
+
+
+def with_bands(names: Iterable[str], bands: Iterable[str]) -> list[str]:
+    """The names of channels, for each band if there are any."""
+    return [f"{name} {band}".rstrip() for name in names for band in list(bands) or [""]]
 
 
 def write_csv(path: Path, rows: Sequence[dict[str, Any]]) -> None:

@@ -4,7 +4,7 @@ Label images are TZYX. napari makes a layer of each channel of an image, so a ch
 on the image's time axis.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,7 +24,8 @@ class Channel:
     name: str
     low: float
     high: float
-    color: Sequence[float] = (1, 1, 1)
+    color: Iterable[float]
+    is_shown: bool
 
 
 def create_levels(path: Path, pyramid: Pyramid, n_channels: int | None) -> None:
@@ -74,10 +75,10 @@ def describe_image(
         {
             "label": channel.name,
             "color": bytes(round(255 * part) for part in channel.color).hex().upper(),
-            "active": index == 0,
+            "active": channel.is_shown,
             "window": {"min": channel.low, "max": channel.high, "start": channel.low, "end": channel.high},
         }
-        for index, channel in enumerate(channels)
+        for channel in channels
     ]
     omero = {"id": 0, "name": name, "channels": shown}
     _write_group(path, {"multiscales": [_multiscale(name, pyramid, is_label=False)], "omero": omero}, version)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from stokesbtd.core.bands import each_band
 from stokesbtd.core.measurement import Corrections, Measurement
 from stokesbtd.core.motion import Motion
 from stokesbtd.io.dataset import Dataset, Plane
@@ -101,4 +102,4 @@ class _FramesOnDisk:
         return self.dataset.n_frames, *self.dataset.positions[self.plane.position].size
 
     def __getitem__(self, window: tuple[slice, slice, slice]) -> np.ndarray:
-        return np.nan_to_num(self.dataset.read(self.plane, *window[1:]))
+        return np.nan_to_num(each_band(self.dataset.read(self.plane, *window[1:]))).mean(axis=0)

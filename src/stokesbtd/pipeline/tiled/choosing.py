@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from stokesbtd.btd.checks import Request
+from stokesbtd.btd.checks import Request, given_states
+from stokesbtd.core.instrument import Instrument
+from stokesbtd.io.dataset import Dataset
 from stokesbtd.pipeline.choices import Choices
 from stokesbtd.pipeline.tiled.collage import Patch, cut_patches, fit_patches, misfit
 from stokesbtd.pipeline.tiled.engine import Engine
@@ -14,12 +17,28 @@ from stokesbtd.pipeline.tiled.job import Job, Unreadable
 from stokesbtd.pipeline.tiled.tasks import examine_tile, fit_states, survey_tile
 from stokesbtd.pipeline.tiled.tiles import Tile
 from stokesbtd.prepare.corrections import may_align
+from stokesbtd.prepare.mosaic_check import check_mosaic
 from stokesbtd.regions.states import choose_states
 from stokesbtd.regions.survey import Survey, merge_surveys
 from stokesbtd.runtime.errors import InputError
 
 _SAMPLED_TILES = 16
 _SAMPLED_PATCHES = 256
+_CAMERA_SIDE = 6144
+
+
+def check_first_mosaic(dataset: Dataset, instrument: Instrument) -> None:
+    """Tiles skip this check, as only a whole frame shows views side by side."""
+    if not instrument.cell:
+        return
+    for plane in islice(dataset.planes(), _SAMPLED_TILES):
+        try:
+            [raw] = dataset.read(plane, slice(_CAMERA_SIDE), slice(_CAMERA_SIDE))
+        except InputError:  # reported with its tiles
+            continue
+        if raw.any():
+            check_mosaic(np.nan_to_num(raw, posinf=0, neginf=0), instrument.bayer, dataset.name)
+            return
 
 
 def examine(engine: Engine, job: Job, refuse_order: bool) -> Choices:
@@ -33,7 +52,7 @@ def examine(engine: Engine, job: Job, refuse_order: bool) -> Choices:
         choices = fit_patches(patches, job)
         if may_align(job.instrument, job.pipeline.settings):
             # Patches cannot be aligned, and motion hides a gamma and mimics a wrong order. One whole tile can be.
-            worst = max(by_tile, key=lambda tile: misfit(by_tile[tile], job.instrument.matrix))
+            worst = max(by_tile, key=lambda tile: misfit(by_tile[tile], job.instrument))
             of_tile, was_aligned = _result(engine, examine_tile, job, worst)
             if was_aligned and of_tile.gamma not in (1, choices.gamma):
                 choices = fit_patches(patches, replace(job, pipeline=job.pipeline.with_settings(gamma=of_tile.gamma)))
@@ -44,7 +63,7 @@ def examine(engine: Engine, job: Job, refuse_order: bool) -> Choices:
     return replace(choices, saturation=None if saturation == "auto" and not job.instrument.takes_counts else saturation)
 
 
-def choose(engine: Engine, job: Job, choices: Choices, request: Request) -> Choices:
+def choose(engine: Engine, job: Job, choices: Choices, requests: list[Request]) -> Choices:
     """Add the saturation level and the states, for which every tile is surveyed."""
     settings, tiles, saturation = job.pipeline.settings, job.tiling.tiles(job.dataset), choices.saturation
     if not settings["segment"] and saturation != "auto":
@@ -55,9 +74,10 @@ def choose(engine: Engine, job: Job, choices: Choices, request: Request) -> Choi
         choices = replace(choices, saturation=level)
     if survey is None:
         return choices
+    request, given = requests[0], given_states(requests)
     states, scene, summary = _choose_states(engine, job.with_choices(choices), request, survey, richest)
     chosen = tuple(name for name in ("n_states", "rank") if getattr(request, name) is None)
-    states = states if request.states is None else request.states
+    states = states if given is None else given
     return replace(choices, states=states, scene=scene, summary=summary, chosen=chosen)
 
 

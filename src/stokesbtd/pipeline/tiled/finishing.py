@@ -1,5 +1,6 @@
 """What is written once the tiles are done: the tables, the OME metadata, run.json and the report."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -14,13 +15,13 @@ from stokesbtd.io.write.files import display_range, write_csv, write_json
 from stokesbtd.io.write.folder import RECORD
 from stokesbtd.io.write.ome_zarr_metadata import Channel, describe_image, describe_plate
 from stokesbtd.pipeline.record import Record
-from stokesbtd.pipeline.results import map_names
+from stokesbtd.pipeline.results import map_names, shown_bands
 from stokesbtd.pipeline.tiled import store
 from stokesbtd.pipeline.tiled.job import Job
 from stokesbtd.pipeline.tiled.journal import Journal
 from stokesbtd.pipeline.tiled.overview import add_report, read_overview
 from stokesbtd.pipeline.tiled.tiles import Tile
-from stokesbtd.regions.table import labelled_rows, region_columns
+from stokesbtd.regions.table import no_sums, table_rows
 from stokesbtd.runtime.files import DRAFT_SUFFIX
 
 
@@ -30,7 +31,7 @@ def finish(job: Job, tiles: list[Tile], journal: Journal, setup: Record, with_re
     for draft in job.store.rglob("[0-9a-f]" * 32 + DRAFT_SUFFIX):  # of workers that died
         draft.unlink(missing_ok=True)
     facts = dict(sorted(journal.steps["fit"].items()))
-    sums = {tiles[number].plane: np.zeros((len(job.states), 1 + job.instrument.n_stokes)) for number in facts}
+    sums = {tiles[number].plane: no_sums(len(job.states), job.instrument) for number in facts}
     for number, of_tile in facts.items():
         sums[tiles[number].plane] += of_tile.get("sums", 0)
     unreadable: dict[str, str] = {}
@@ -51,7 +52,7 @@ def finish(job: Job, tiles: list[Tile], journal: Journal, setup: Record, with_re
         write_csv(job.store / "regions.csv", list(_plane_rows(job, sums)))
         files += ["states.csv", "regions.csv"]
     title = setup.origin.name + " (incomplete)" * bool(unreadable)
-    _describe_images(job, title, read_overview(job.store, shown)[0])
+    _describe_images(job, title, read_overview(job.store, shown, len(job.instrument.bands))[0])
     write_json(job.store / RECORD, record.as_json(sorted(files)))
     written = read_json(job.store / RECORD)
     if with_report:
@@ -73,7 +74,7 @@ def _shown(job: Job, sums: dict[Plane, np.ndarray], name: str) -> dict[str, Any]
     dataset, planes = job.dataset, list(sums)
     plane = planes[len(planes) // 2]
     if len(job.states):
-        plane = max(planes, key=lambda plane: np.log1p(sums[plane][:, 0]).sum())
+        plane = max(planes, key=lambda plane: np.log1p(sums[plane][0, :, 0]).sum())
     return {
         "title": f"{name}: {dataset.plane_name(plane)}" if dataset.n_planes > 1 else name,
         "pixel_size_um": dataset.positions[plane.position].container.spacing.pixel,
@@ -84,7 +85,7 @@ def _shown(job: Job, sums: dict[Plane, np.ndarray], name: str) -> dict[str, Any]
 
 
 def _plane_rows(job: Job, sums: dict[Plane, np.ndarray]) -> Iterator[dict[str, Any]]:
-    images, quantities = store.image_names(job.dataset), job.instrument.quantities
+    images = store.image_names(job.dataset)
     has_sizes = all(position.container.spacing.pixel for position in job.dataset.positions)
     for plane, of_plane in sums.items():
         position = job.dataset.positions[plane.position]
@@ -96,25 +97,26 @@ def _plane_rows(job: Job, sums: dict[Plane, np.ndarray]) -> Iterator[dict[str, A
             "time": position.times[plane.time],
             "z": position.z[plane.z],
         }
-        for row in labelled_rows(region_columns(of_plane, quantities, area)):
+        for row in table_rows(of_plane, job.instrument, area):
             yield where | row
 
 
 def _describe_images(job: Job, title: str, overview: np.ndarray) -> None:
-    n_quantities, colors = len(job.instrument.quantities), LABEL_COLORS[1 : 1 + len(job.states)]
-    channels = [
-        Channel(one.channel, *display_range(image))
-        for one, image in zip(job.instrument.quantities, overview, strict=False)
-    ]
-    for name, color, image in zip(map_names(len(colors)), colors, overview[n_quantities:], strict=False):
-        channels.append(Channel(name, 0.0, display_range(image)[1], color))
-    for one, image in zip(with_errors(job.instrument.quantities), overview[len(channels) :], strict=True):
-        channels.append(Channel(one.error_channel, 0.0, display_range(image)[1]))
-    reds = np.tile([1, 0, 0], (min(job.dataset.n_frames, 255), 1))
+    quantities, colors = job.instrument.quantities, LABEL_COLORS[1 : 1 + len(job.states)]
+    bands, white = shown_bands(job.instrument), np.ones(3)
+    names = [*(one.channel for one in quantities), *map_names(len(colors))]
+    names += [one.error_channel for one in with_errors(quantities)]
+    tints = [*[white] * len(quantities), *colors, *[white] * len(with_errors(quantities))]
+    channels = []
+    for index, (name, tint, images) in enumerate(zip(names, tints, overview, strict=True)):
+        for band, image in zip(bands or [""], images.reshape(-1, *images.shape[-2:]), strict=True):
+            low, high = display_range(image)
+            low = low if index < len(quantities) else 0.0
+            channels.append(Channel(f"{name} {band}".rstrip(), low, high, bands.get(band, tint), is_shown=index == 0))
+    reds = np.tile([1, 0, 0], (min(math.prod(job.dataset.shape()[:-2]), 255), 1))
     labels = {name: colors if name == store.REGIONS else reds for name in store.label_names(bool(len(colors)))}
-    images = store.image_names(job.dataset)
-    for index, (image, position) in enumerate(zip(images, job.dataset.positions, strict=True)):
-        name = position.name if image else title
-        describe_image(job.store / image, name, store.pyramid(job, index), channels, labels)
-    if len(images) > 1:
-        describe_plate(job.store, title, images, job.zarr_version)
+    paths = store.image_names(job.dataset)
+    for index, (path, position) in enumerate(zip(paths, job.dataset.positions, strict=True)):
+        describe_image(job.store / path, position.name if path else title, store.pyramid(job, index), channels, labels)
+    if len(paths) > 1:
+        describe_plate(job.store, title, paths, job.zarr_version)

@@ -27,7 +27,7 @@ def identify(
 ) -> dict[str, Any]:
     """Digests by the name that a refusal would use, and one stamp a tile."""
     picked = [(one.name, one.frames, one.rows, one.columns, one.container.spacing) for one in dataset.positions]
-    selection = picked, dataset.channel_names, dataset.origin.gamma
+    selection = picked, dataset.channel_names, dataset.band_names, dataset.origin.gamma
     parts = {"version": (__version__, FORMAT_VERSION), "selection": selection, **recipe}
     stamps: list[str] = []
     start = time.monotonic()

@@ -53,11 +53,11 @@ class Job:
     @property
     def origin(self) -> Origin:
         """Of any one tile."""
-        return Origin(channel_names=self.dataset.channel_names)
+        return Origin(channel_names=self.dataset.channel_names, band_names=self.dataset.band_names)
 
     @property
     def states(self) -> np.ndarray:
-        """(R, K), with R = 0 if nothing is decomposed."""
+        """(R, K[, B]), with R = 0 if nothing is decomposed."""
         choices = self.pipeline.choices
         return np.empty((0, self.instrument.n_stokes)) if choices is None or choices.states is None else choices.states
 
@@ -99,7 +99,7 @@ class Job:
             pipeline = pipeline.with_settings(register=motion, flicker=gains)
         pipeline = pipeline.crop(*wide)
         if self.pipeline.blank is not None:
-            pipeline.blank = replace(self.pipeline.blank, stokes=np.array(np.asarray(blank)[:, rows, columns]))
+            pipeline.blank = replace(self.pipeline.blank, stokes=np.array(np.asarray(blank)[..., rows, columns]))
         return self.dataset.read(plane, *wide), pipeline
 
     def check_wanted(self) -> None:

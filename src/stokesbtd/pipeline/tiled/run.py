@@ -3,29 +3,16 @@
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Literal, TypedDict, Unpack, cast
+from typing import Any, Literal, Unpack
 
-from stokesbtd.core.instrument import Instrument, InstrumentLike
+from stokesbtd.core.instrument import InstrumentLike
 from stokesbtd.core.settings import Settings, documents
-from stokesbtd.io.dataset import Dataset, Indices, Positions, Region, open_dataset
+from stokesbtd.io.dataset import Dataset
 from stokesbtd.io.formats.ome_zarr import require_large
-from stokesbtd.io.layout.frame_names import Channels
 from stokesbtd.io.layout.sources import Source
-from stokesbtd.pipeline.pipeline import Pipeline, Show, show_nothing
+from stokesbtd.pipeline.pipeline import Show, show_nothing
+from stokesbtd.pipeline.series import SeriesSettings, open_series
 from stokesbtd.pipeline.tiled.result import IncompleteError, SeriesResult
-
-
-class Picks(TypedDict, total=False):
-    channels: Channels | None
-    axes: str | None
-    positions: Positions
-    times: Indices
-    z: Indices
-    region: Region | None
-
-
-class SeriesSettings(Settings, Picks):
-    pass
 
 
 @documents(Settings)
@@ -57,15 +44,7 @@ def run_series(
     require_large("zarr", "loky", "distributed")
     from stokesbtd.pipeline.tiled.steps import SeriesRun
 
-    given: dict[str, Any] = dict(settings)
-    picks = {
-        name: given.pop(name) for name in Picks.__annotations__ if name in given and not isinstance(source, Dataset)
-    }
-    pipeline = Pipeline(instrument, **cast(Settings, given))
-    if not isinstance(source, Dataset):
-        n_frames = pipeline.instrument.n_frames if isinstance(pipeline.instrument, Instrument) else None
-        source = open_dataset(source, n_frames=n_frames, **picks)
-    run = SeriesRun(source, pipeline, tile, zarr_version, progress or show_nothing)
+    run = SeriesRun(*open_series(source, instrument, settings), tile, zarr_version, progress or show_nothing)
     result = SeriesResult.of(*run.write(output, overwrite, report, inputs, scheduler, workers))
     if result.unreadable:
         raise IncompleteError(result)

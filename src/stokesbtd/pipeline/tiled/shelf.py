@@ -17,8 +17,9 @@ SHELVED = ".recovered"
 def shelve(job: Job, tile: Tile, recovery: Recovery) -> None:
     job.check_wanted()
     with write_whole(_path(job, tile)) as file:
-        for array in (_clipping(recovery), recovery.denoised.image, recovery.denoised.variances):
-            np.save(file, array)
+        np.save(file, _clipping(recovery))
+        for array in (recovery.denoised.image, recovery.denoised.variances):
+            np.save(file, array.swapaxes(0, -3))  # as bands lie in memory
 
 
 def unshelve(job: Job, tile: Tile, recovery: Recovery) -> None:
@@ -27,7 +28,7 @@ def unshelve(job: Job, tile: Tile, recovery: Recovery) -> None:
         return
     with path.open("rb") as file:
         if np.load(file) == _clipping(recovery):
-            recovery.denoised = Denoised(np.load(file), np.load(file))
+            recovery.denoised = Denoised(*(array.swapaxes(0, -3) for array in (np.load(file), np.load(file))))
     path.unlink(missing_ok=True)
 
 

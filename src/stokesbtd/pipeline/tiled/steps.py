@@ -1,5 +1,6 @@
 """The steps of a run on a data set: check, choose, process the tiles, blend their maps and publish."""
 
+import math
 import os
 from collections.abc import Iterable
 from dataclasses import replace
@@ -8,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from stokesbtd.btd.decompose import make_request
+from stokesbtd.btd.checks import make_requests
 from stokesbtd.core.origin import Origin
 from stokesbtd.core.settings import one_of
 from stokesbtd.io.dataset import Dataset
@@ -17,7 +18,7 @@ from stokesbtd.pipeline.pipeline import Pipeline, Show
 from stokesbtd.pipeline.record import Record
 from stokesbtd.pipeline.tiled import store
 from stokesbtd.pipeline.tiled.aligning import align, align_blank, with_alignments
-from stokesbtd.pipeline.tiled.choosing import choose, examine
+from stokesbtd.pipeline.tiled.choosing import check_first_mosaic, choose, examine
 from stokesbtd.pipeline.tiled.destination import Destination
 from stokesbtd.pipeline.tiled.engine import Engine
 from stokesbtd.pipeline.tiled.identity import digest, identify, never_acquired
@@ -30,7 +31,7 @@ from stokesbtd.prepare.arrays import as_image
 from stokesbtd.prepare.corrections import may_align
 from stokesbtd.prepare.door import check_layout
 from stokesbtd.prepare.unacquired import EMPTY_PLANE
-from stokesbtd.recovery.blank import Blank, check_blank_size
+from stokesbtd.recovery.blank import Blank, check_blank_bands, check_blank_size
 from stokesbtd.runtime.errors import InputError
 
 
@@ -44,16 +45,14 @@ class SeriesRun:
         self.tiles = self.tiling.tiles(dataset)
         self.pipeline = pipeline.with_settings(**_images_of_region(dataset, pipeline))
         size = dataset.positions[0].size
-        self.instrument = check_layout(
-            (dataset.n_frames, *size), pipeline.instrument, self.settings, self.origin, dataset.name
-        )
+        self.instrument = check_layout(dataset.shape(), pipeline.instrument, self.settings, self.origin, dataset.name)
         if not isinstance(self.settings["init"], str):
             raise InputError("An earlier fit cannot start the tiles of a series; give its states as `states` instead.")
-        self.request = make_request(self.settings, size, self.instrument.matrix)
+        self.requests = make_requests(self.settings, size, self.instrument)
         shortest = min(span.window.stop - span.window.start for one in self.tiles for span in (one.rows, one.columns))
-        if np.max(self.request.rank or 0) > shortest:
+        if np.max(self.requests[0].rank or 0) > shortest:
             raise InputError(
-                f"The rank is {self.request.rank}, above the shortest side of a tile, {shortest}; lower it."
+                f"The rank is {self.requests[0].rank}, above the shortest side of a tile, {shortest}; lower it."
             )
 
     def write(
@@ -66,7 +65,9 @@ class SeriesRun:
         workers: int | None,
     ) -> tuple[Path, dict[str, Any]]:
         """Returns the path of the store and the content of its run.json."""
-        n_workers, n_threads = share_cores(workers, scheduler, self.tiles, self.dataset.n_frames)
+        n_workers, n_threads = share_cores(
+            workers, scheduler, self.tiles, self.dataset.n_frames, len(self.instrument.each)
+        )
         arrays = store.array_paths(store.image_sizes(self.dataset), self.tiling, self.settings["segment"])
         others = [path for value in self.settings.values() for path in Origin.of(value).files]
         destination = Destination(output, overwrite, [*self.origin.files, *others, *inputs], arrays)
@@ -111,6 +112,8 @@ class SeriesRun:
 
     def _settle(self, engine: Engine, job: Job, stored: dict[str, Any] | None) -> tuple[Job, Choices, list[Any]]:
         """The job with all choices made or read back, those choices, and the corrections of each plane."""
+        if not stored and self.settings["check_order"]:
+            check_first_mosaic(self.dataset, self.instrument)
         choices = Choices.from_json(stored["choices"]) if stored else examine(engine, job, self.settings["check_order"])
         planes = align(engine, job.with_choices(choices), stored["planes"] if stored else [])
         if blank := self.pipeline.blank_frames(choices.gamma):
@@ -121,7 +124,7 @@ class SeriesRun:
             job = job.with_images_in_files()
         job = with_alignments(job, planes)
         if not stored:
-            choices = choose(engine, job, choices, self.request)
+            choices = choose(engine, job, choices, self.requests)
         return job.with_choices(choices), choices, planes
 
     def _process_tiles(self, engine: Engine, job: Job, journal: Journal, absent: set[int]) -> None:
@@ -162,9 +165,10 @@ def _images_of_region(dataset: Dataset, pipeline: Pipeline) -> dict[str, np.ndar
     for name, image in pipeline.images().items():
         if np.shape(image)[-2:] == first.container.size != first.size:
             image = images[name] = np.asanyarray(image)[region]
-        for size in {position.size for position in dataset.positions}:
+        for shape in set(map(dataset.shape, range(len(dataset.positions)))):
             if name == "blank":
-                check_blank_size(np.shape(image), size)
+                check_blank_size(np.shape(image), (shape[-2], shape[-1]))
+                check_blank_bands(math.prod(np.shape(image)[1:-2]), math.prod(shape[1:-2]))
             else:
-                images[name] = as_image(image, name, (dataset.n_frames, *size))
+                images[name] = as_image(image, name, shape)
     return images

@@ -75,6 +75,7 @@ def create_arrays(job: Job) -> None:
     from stokesbtd.io.write.ome_zarr_metadata import create_levels  # imports Zarr, which workers can do without
 
     n_channels = len(job.instrument.quantities) + len(job.states) + len(with_errors(job.instrument.quantities))
+    n_channels *= len(job.instrument.each)
     for index, name in enumerate(image_names(job.dataset)):
         create_levels(job.store / name, pyramid(job, index), n_channels)
         for label in label_names(job.pipeline.settings["segment"]):

@@ -7,6 +7,7 @@ import numpy as np
 
 from stokesbtd.btd.decompose import fit_model
 from stokesbtd.btd.factors import blocks_of
+from stokesbtd.core.bands import each_band, join_bands
 from stokesbtd.core.matrix import mix
 from stokesbtd.io.container import overlap
 from stokesbtd.pipeline.choices import Choices
@@ -39,7 +40,7 @@ def valid_samples(raw: np.ndarray, pipeline: Pipeline) -> np.ndarray:
     if (mask := pipeline.images().get("mask")) is not None:
         raw = np.where(mask > 0, raw, 0)
     if pipeline.kept is not None:
-        raw = raw[:, *pipeline.kept]
+        raw = raw[..., *pipeline.kept]
     return np.where(np.isfinite(raw), raw, 0) if raw.dtype.kind == "f" else raw
 
 
@@ -79,7 +80,7 @@ def fit_states(job: Job, tile: Tile) -> tuple[np.ndarray, str | None]:
 
     def centre(part: slice) -> slice:
         size = part.stop - part.start
-        return slice(part.start + max(size - side, 0) // 4 * 2, part.start + min((size + side) // 2, size))
+        return slice(part.start + max(size - side, 0) // 8 * 4, part.start + min((size + side) // 2, size))
 
     raw, pipeline = job.load_window(tile.plane, centre(tile.rows.window), centre(tile.columns.window))
     if settings["objective"] == "paper" or not has_signal(
@@ -97,25 +98,25 @@ def process_tile(job: Job, tile: Tile) -> tuple[TileFacts, Checksums]:
     core = tile.rows.core_in_window, tile.columns.core_in_window
     samples, level = valid_samples(raw, pipeline), _level(pipeline)
     if not has_signal(samples, job, pipeline, level) or not _is_lit(pipeline):
-        return _write_empty(write, samples[:, *core] >= (level or np.inf)), write.checksums
+        return _write_empty(write, samples[..., *core] >= (level or np.inf)), write.checksums
     del samples
     observation = pipeline.observe(raw, job.origin)
     unshelve(job, tile, observation.recovery)
     analysis = pipeline.results(observation, job.origin)
     del observation
     fit = analysis.fit
-    factors = None if fit is None or tile.is_whole_plane else fit.factors  # low-rank maps wait to be blended
-    if factors is None or pipeline.settings["method"] != "model":
-        write.stokes(analysis.stokes[:, *core])
-    write.errors(analysis.quantity_errors.data[:, *core])
+    factors = [] if fit is None or tile.is_whole_plane else fit.band_factors  # low-rank maps wait to be blended
+    if not factors or pipeline.settings["method"] != "model":
+        write.stokes(analysis.stokes[..., *core])
+    write.errors(analysis.quantity_errors.data[..., *core])
     write.labels(store.SATURATED, analysis.saturated[core])
     if fit is not None:
         write.labels(store.REGIONS, fit.labels[core])
-        if factors is None:
-            write.maps(fit.maps[:, *core])
+        if not factors:
+            write.maps(fit.maps[..., *core])
         else:
             file = io.BytesIO()
-            np.savez(file, a=factors.a, b=factors.b, ranks=factors.ranks)
+            np.savez(file, a=[one.a for one in factors], b=[one.b for one in factors], ranks=fit.ranks)
             write.file(_factors_name(tile), file.getvalue())
     facts = tile_facts(analysis.stokes, analysis.saturated, fit, core)
     return facts | {"border": analysis.corrections.border}, write.checksums
@@ -124,7 +125,7 @@ def process_tile(job: Job, tile: Tile) -> tuple[TileFacts, Checksums]:
 def blend_tile(job: Job, tile: Tile) -> Checksums:
     """Write a tile's maps, faded into those of its neighbours, since two low-rank fits never quite meet."""
     size = tile.rows.stop - tile.rows.start, tile.columns.stop - tile.columns.start
-    maps, total = np.zeros((len(job.states), *size), np.float32), np.zeros(size, np.float32)
+    maps, total = _zeros(len(job.states), job, size), np.zeros(size, np.float32)
     for other in job.tiling.around(tile):
         path = job.store / _factors_name(other)
         if not path.is_file():  # empty or unreadable
@@ -133,15 +134,16 @@ def blend_tile(job: Job, tile: Tile) -> Checksums:
         columns, to_columns = overlap(other.columns.window, tile.columns.core)
         down, across = other.rows.weights()[rows], other.columns.weights()[columns]
         with np.load(path) as factors:
-            a, b = factors["a"][:, rows] * down, factors["b"][:, columns] * across
+            a, b = factors["a"][..., rows] * down, factors["b"][..., columns] * across
             for one, block in zip(maps, blocks_of(tuple(factors["ranks"].tolist())), strict=True):
-                one[to_rows, to_columns] += a[block].T @ b[block]
+                one[..., to_rows, to_columns] += (a[:, block].mT @ b[:, block]).reshape(*one.shape[:-2], len(down), -1)
         total[to_rows, to_columns] += np.outer(down, across)
     maps /= total
     write = TileWriter(job, tile)
     write.maps(maps)
     if job.pipeline.settings["method"] == "model":
-        write.stokes(mix(job.states.T.astype(np.float32), maps))
+        by_band = np.atleast_3d(job.states).T.astype(np.float32)
+        write.stokes(join_bands(list(map(mix, by_band, each_band(maps)))))
     return write.checksums
 
 
@@ -155,14 +157,18 @@ def _is_lit(pipeline: Pipeline) -> bool:
 
 def _write_empty(write: TileWriter, is_saturated: np.ndarray) -> TileFacts:
     """No light is a Stokes vector of 0, while a tile that is saturated all over stays NaN."""
-    size, (n_states, n_stokes) = is_saturated.shape[1:], write.job.states.shape
-    saturated, stokes = count_saturated(is_saturated, size), np.zeros((n_stokes, *size), np.float32)
+    job, size = write.job, is_saturated.shape[-2:]
+    saturated, stokes = count_saturated(is_saturated, size), _zeros(job.instrument.n_stokes, job, size)
     if saturated.any():
         write.labels(store.SATURATED, saturated)
     else:
         write.stokes(stokes)
-        write.maps(np.zeros((n_states, *size), np.float32))
+        write.maps(_zeros(len(job.states), job, size))
     return tile_facts(stokes, saturated, None)
+
+
+def _zeros(count: int, job: Job, size: tuple[int, ...]) -> np.ndarray:
+    return join_bands([np.zeros((count, *size), np.float32)] * len(job.instrument.each))
 
 
 def _factors_name(tile: Tile) -> str:

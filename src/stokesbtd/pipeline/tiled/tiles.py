@@ -82,7 +82,7 @@ class Tiling:
 
     def tiles(self, dataset: Dataset) -> list[Tile]:
         count = sum(
-            one.frames[..., 0].size * math.prod(len(self.spans(n)) for n in one.size) for one in dataset.positions
+            len(one.times) * len(one.z) * math.prod(len(self.spans(n)) for n in one.size) for one in dataset.positions
         )
         if count > limits.MAX_TILES:
             raise InputError(

@@ -88,7 +88,7 @@ def open_workers(scheduler: Any, count: int) -> Iterator[Workers]:
             yield ClusterWorkers(_client(scheduler, stack))
 
 
-def share_cores(workers: int | None, scheduler: Any, tiles: list[Tile], n_frames: int) -> tuple[int, int]:
+def share_cores(workers: int | None, scheduler: Any, tiles: list[Tile], n_frames: int, n_bands: int) -> tuple[int, int]:
     """Local processes, and threads in each. Cores that tiles or memory cannot fill with processes get threads."""
     if workers is not None:
         if scheduler is not None:
@@ -97,7 +97,9 @@ def share_cores(workers: int | None, scheduler: Any, tiles: list[Tile], n_frames
         return min(workers, len(tiles)), 1
     from distributed.system import MEMORY_LIMIT  # knows the limits of containers and batch systems
 
-    each = _WORKER_BYTES + max(tile.n_pixels for tile in tiles) * (_BYTES_A_PIXEL + _BYTES_A_SAMPLE * n_frames)
+    each = _WORKER_BYTES + n_bands * max(tile.n_pixels for tile in tiles) * (
+        _BYTES_A_PIXEL + _BYTES_A_SAMPLE * n_frames
+    )
     count = max(min(thread_count(), len(tiles), int(0.8 * MEMORY_LIMIT / each)), 1)
     return count, 1 if scheduler is not None else thread_count() // count
 

@@ -2,7 +2,6 @@
 
 import zlib
 from collections.abc import Iterable, Iterator
-from itertools import count
 from pathlib import PurePosixPath
 
 import numpy as np
@@ -26,11 +25,7 @@ class TileWriter:
         """Each level derives its own quantities, as an angle can only be averaged by way of the Stokes vector."""
 
         def quantities(image: np.ndarray) -> list[np.ndarray]:
-            return [
-                channel
-                for named in stokes_images(image, self.job.instrument.quantities).values()
-                for channel in named.data
-            ]
+            return [channel for named in stokes_images(image, self.job.instrument).values() for channel in named.data]
 
         self._channels(0, map(quantities, _halves(stokes)))
 
@@ -54,9 +49,11 @@ class TileWriter:
         self.checksums[name] = zlib.crc32(data)
 
     def _channels(self, first: int, levels: Iterable[Iterable[np.ndarray]]) -> None:
-        plane = self.tile.plane
+        """The bands of a channel follow one another."""
+        plane, n_bands = self.tile.plane, len(self.job.instrument.each)
         for level, channels in zip(range(len(self.pyramid.chunks)), levels, strict=False):
-            for channel, image in zip(count(first), channels, strict=False):
+            images = (image for bands in channels for image in bands.reshape(-1, *bands.shape[-2:]))
+            for channel, image in enumerate(images, first * n_bands):
                 self._chunks("", level, (plane.time, channel, plane.z), image)
 
     def _chunks(self, part: str, level: int, place: tuple[int, ...], image: np.ndarray) -> None:
@@ -69,8 +66,8 @@ def _halves(image: np.ndarray) -> Iterator[np.ndarray]:
     """The image, then ever the mean of each 2 x 2 block. A last row or column without a partner stands alone."""
     while True:
         yield image
-        if image.shape[1] % 2 or image.shape[2] % 2:
-            image = np.pad(image, [(0, 0), (0, image.shape[1] % 2), (0, image.shape[2] % 2)], "edge")
-        rows = image[:, ::2] + image[:, 1::2]
-        image = rows[:, :, ::2] + rows[:, :, 1::2]
+        if image.shape[-2] % 2 or image.shape[-1] % 2:
+            image = np.pad(image, [*[(0, 0)] * (image.ndim - 2), *((0, side % 2) for side in image.shape[-2:])], "edge")
+        rows = image[..., ::2, :] + image[..., 1::2, :]
+        image = rows[..., ::2] + rows[..., 1::2]
         image *= 0.25

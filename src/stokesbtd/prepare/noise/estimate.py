@@ -1,23 +1,36 @@
 """The noise of a measurement: its line of variance against signal, and its correlation between pixels."""
 
+from typing import cast
+
 import numpy as np
 
 from stokesbtd.core.measurement import Measurement
 from stokesbtd.core.noise import Noise
 from stokesbtd.prepare.noise.level import estimate_line
 from stokesbtd.prepare.noise.spectrum import estimate_correlation
-from stokesbtd.runtime.threads import serial_blas
+from stokesbtd.runtime.threads import parallel_map, serial_blas
 
 
-def noise_of(measurement: Measurement) -> Noise:
-    """The noise that was given or carried along, or else its estimate."""
-    if measurement.noise is not None:
-        return measurement.noise
+def noises_of(measurement: Measurement) -> list[Noise]:
+    """For each band, the noise that was given or carried along, or else its estimate."""
+    count = len(measurement.instrument.each)
+    if measurement.band_noises or measurement.noise is not None:
+        return list(measurement.band_noises) or [cast(Noise, measurement.noise)] * count
     cells = measurement.sensor.cells
     if measurement.instrument.cell:  # its pixels see four places, so their misfit to the matrix is not only noise
         cells = cells.through(np.eye(4))
     with serial_blas():
-        return _estimate(cells)
+        return parallel_map(_estimate, cells.bands[:count])
+
+
+def noise_of(measurement: Measurement) -> Noise:
+    """That of one band."""
+    [noise] = noises_of(measurement)
+    return noise
+
+
+def with_noise(measurement: Measurement) -> Measurement:
+    return measurement.with_noises(noises_of(measurement))
 
 
 def _estimate(measurement: Measurement) -> Noise:

@@ -1,4 +1,4 @@
-"""Grey images that were stored as colour."""
+"""Images with several samples a pixel: grey ones that were stored as colour, and photographs."""
 
 import math
 from collections.abc import Iterable
@@ -29,14 +29,35 @@ class Grey(Container):
             if not _are_grey(samples):
                 raise InputError(
                     f"{self.path} is a colour image whose {len(samples)} channels differ; "
-                    "save the raw grey frame, or one of its channels."
+                    "save all frames as raw grey images, or all as photographs."
                 )
-            if not _are_opaque(samples):
-                raise InputError(
-                    f"{self.path} has an alpha channel that is not opaque, which may have scaled its values; "
-                    "save the raw grey frame without one, and give the valid pixels with `mask`."
-                )
+            _check_opaque(self.path, samples)
             frame[...] = samples[0]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Photograph(Container):
+    """A container whose last axis, S, gives the bands red, green and blue."""
+
+    colour: Container
+
+    @property
+    def sources(self) -> Iterable[Path]:
+        return self.colour.sources
+
+    def read_into(self, frames: Frames, rows: slice, columns: slice) -> None:
+        for image in {number // 3 for number in frames}:
+            samples = _read_samples(self.colour, image, rows, columns)
+            _check_opaque(self.path, samples)
+            for number in frames.keys() & range(3 * image, 3 * image + 3):
+                frames[number][...] = samples[number % 3]
+
+
+def as_photograph(container: Container) -> Container:
+    if container.shape[-1] not in (3, 4):
+        return as_grey(container)
+    layout = {"axes": container.axes[:-1] + "B", "shape": (*container.shape[:-1], 3)}
+    return Photograph.based_on(container, position=container.position, colour=container, **layout)
 
 
 def as_grey(container: Container) -> Container:
@@ -48,8 +69,26 @@ def as_grey(container: Container) -> Container:
 
 
 def looks_grey(container: Container) -> bool:
+    return container.shape[container.axes.index("S")] <= 4 and _are_grey(_probe(container))
+
+
+def looks_like_photograph(container: Container) -> bool:
+    """Three samples that lie together in each pixel, with or without an opaque alpha channel."""
+    has_colours = container.axes.endswith("S") and container.shape[-1] in (3, 4)
+    return has_colours and _are_opaque(samples := _probe(container)) and not _are_grey(samples)
+
+
+def _probe(container: Container) -> np.ndarray:
     rows, columns = (slice(max(side - _PROBE, 0) // 2, min(side, (side + _PROBE) // 2)) for side in container.size)
-    return container.shape[container.axes.index("S")] <= 4 and _are_grey(_read_samples(container, 0, rows, columns))
+    return _read_samples(container, 0, rows, columns)
+
+
+def _check_opaque(path: Path, samples: np.ndarray) -> None:
+    if not _are_opaque(samples):
+        raise InputError(
+            f"{path} has an alpha channel that is not opaque, which may have scaled its values; "
+            "save the frame without one, and give the valid pixels with `mask`."
+        )
 
 
 def _read_samples(container: Container, number: int, rows: slice, columns: slice) -> np.ndarray:
