@@ -72,7 +72,7 @@ def import_with_clocks(name, load=main.import_module):
     pipeline = load("stokesbtd.pipeline.pipeline")
     load("stokesbtd").project_to_cone([1, 0, 0])  # Numba's own start is part of neither
     recovery = load("stokesbtd.recovery.recover").Recovery
-    recovery.estimate = clocked(recovery.estimate)
+    recovery.estimates = clocked(recovery.estimates)
     pipeline.fit_model = clocked(pipeline.fit_model)
     pipeline.Pipeline.fit_apply = clocked(pipeline.Pipeline.fit_apply)
     return load(name)

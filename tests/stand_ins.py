@@ -3,6 +3,7 @@
 import json
 from functools import cache
 
+import colour_scenes
 import imagecodecs
 import numpy as np
 import tifffile
@@ -53,6 +54,9 @@ def write_all(folder):
     write_folder(folder / "waveplate", eight, counts(sb.instruments.retarder(eight)))
     rows, columns = np.indices(SHAPE)
     imagecodecs.imwrite(folder / "camera.png", linear[np.array([[2, 1], [3, 0]])[rows % 2, columns % 2], rows, columns])
+    tinted = (linear[:, None] * np.array([0.7, 1, 0.5])[:, None, None]).astype(np.uint16)
+    write_folder(folder / "photographs", (0, 45, 90, 135), np.moveaxis(tinted, 1, -1).copy())
+    imagecodecs.imwrite(folder / "colour_camera.png", colour_scenes.mosaic(tinted))
 
     write_stack(folder / "tissue.tif", counts(microscope))
     write_stack(folder / "blank.tif", counts(microscope, np.multiply.outer([1, 0, 0, 1], np.ones(SHAPE)), seed=1))

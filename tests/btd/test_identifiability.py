@@ -44,5 +44,5 @@ def test_a_fit_is_checked_for_collinear_states_and_deficient_factors():
         (twins, "States 1 and 3 are collinear."),
         (flat, "Factor B of state 2 is rank-deficient."),
     ):
-        verdict = sb.check_identifiability(replace(fit, terms=factors))
+        verdict = sb.check_identifiability(replace(fit, band_terms=(factors,)))
         assert (verdict.guaranteed, verdict.problems) == (False, (problem,))

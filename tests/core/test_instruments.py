@@ -14,7 +14,9 @@ def is_liquid_crystal(instrument):
 
 
 def reorient(instrument, flip, offset, circular_light):
-    return instrument.configured(resolve({"flip": flip, "offset": offset, "birefringence": circular_light})).matrix
+    return instrument.for_bands(
+        1, (), resolve({"flip": flip, "offset": offset, "birefringence": circular_light})
+    ).matrix
 
 
 S = np.array([1000, 300, 400, -500.0])

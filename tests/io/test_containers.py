@@ -219,7 +219,7 @@ def test_a_huge_header_is_refused_before_memory_is_allocated(write, tmp_path):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [(b"", "is empty"), (b"s0,s1\n", "not an image"), (b"\xff\xd8\xff\xe0", "JPEG"), (b"II*\0\0\0\0\0", "damaged")],
+    [(b"", "is empty"), (b"s0,s1\n", "not an image"), (b"\xff\xd8\xff\xe0", "damaged"), (b"II*\0\0\0\0\0", "damaged")],
 )
 def test_other_files_are_named(content, message, tmp_path):
     (tmp_path / "a.tif").write_bytes(content)
@@ -254,9 +254,11 @@ def test_unequal_files_and_pages_name_both_sizes(tmp_path):
 def test_colour_is_not_taken_for_grey(tmp_path):
     colour = files.pixels(4, 20, 30, 3, dtype=np.uint8)
     paths = files.one_file_a_frame(tmp_path, colour, ["0.png", "1.png", "2.png", "3.png"], files.png)
-    for source, n_frames in ((paths, 4), (paths, None), (paths[0], 1)):
-        with pytest.raises(sb.InputError, match="colour image"):
-            sb.read(source, n_frames=n_frames)
+    with pytest.raises(sb.InputError, match="raw grey image"):
+        sb.recover(sb.read(paths[0], n_frames=1), sb.instruments.mosaic())
+    files.png(paths[0], colour[0, ..., 0])
+    with pytest.raises(sb.InputError, match="colour image"):
+        sb.read(paths)
 
 
 def test_reading_a_tiff_imports_neither_zarr_nor_dask(tmp_path):

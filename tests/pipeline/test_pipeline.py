@@ -81,15 +81,15 @@ def test_each_input_is_checked_once_and_each_raw_image_interpolated_once(with_bl
 
     def count(module, name):
         function = getattr(module, name)
-        monkeypatch.setattr(module, name, lambda *args: (calls.update([name]), function(*args))[1])
+        monkeypatch.setattr(module, name, lambda *args, **kwargs: (calls.update([name]), function(*args, **kwargs))[1])
 
     camera, rng = sb.instruments.mosaic(), np.random.default_rng(0)
-    for module, name in ((door, "as_frames"), (instrument_module, "check_matrix"), (mosaic, "interpolate")):
+    for module, name in ((door, "as_frames"), (instrument_module, "check_matrix"), (mosaic, "demosaic_samples")):
         count(module, name)
     raw, blank = rng.poisson(np.tile([[350, 700], [300, 650]], (40, 40))), rng.poisson(500, (80, 80))
     sb.analyze(raw, camera, blank=blank if with_blank else None, mask=rng.random(raw.shape) > 0.05)
     # The residual over a blank needs the raw samples interpolated too.
-    assert calls == {"as_frames": 1 + with_blank, "check_matrix": 1, "interpolate": interpolations}
+    assert calls == {"as_frames": 1 + with_blank, "check_matrix": 1, "demosaic_samples": interpolations}
 
 
 def shape_of(value):

@@ -90,7 +90,7 @@ def test_a_real_scene(real_data):
 
 def test_a_crop_gives_the_same_pixels():
     raw = np.random.default_rng(0).random((260, 360))
-    np.testing.assert_allclose(sb.demosaic(raw[50:, 70:])[:, 16:, 16:], sb.demosaic(raw)[:, 66:, 86:], atol=1e-4)
+    np.testing.assert_allclose(sb.demosaic(raw[50:, 70:])[:, 28:, 28:], sb.demosaic(raw)[:, 78:, 98:], atol=1e-4)
 
 
 @pytest.mark.parametrize("shape", [(128, 160), (127, 161)])

@@ -101,9 +101,12 @@ def noise_from_json(stored: Any) -> Any:
 
 def given_noises(noise: Any, n_bands: int) -> list[Noise]:
     """From the keyword `noise`: one for all bands, or one for each."""
-    given = list(noise) if isinstance(noise, list | tuple) and n_bands > 1 else [noise]
+    given = list(noise) if isinstance(noise, list | tuple) else [noise]
     if len(given) not in (1, n_bands):
-        raise InputError(f"`noise` lists {len(given)} but the input has {n_bands} bands; give one, or one for each.")
+        raise InputError(
+            f"`noise` lists {len(given)} but the input has {n_bands if n_bands > 1 else 'no'} bands; "
+            "give a standard deviation or a Noise, or one for each band."
+        )
     return list(map(_given_noise, given))
 
 

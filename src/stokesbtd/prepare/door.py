@@ -86,7 +86,7 @@ def check_layout(
                 f"{what} has {shape[1]} bands but a mosaic is one raw grey image, also from a colour camera; "
                 "save that without demosaicing, or use the linear instrument for one photograph at each angle."
             )
-        if shape[0] != 1 or min(shape[1:]) < (period := instrument.period):
+        if min(shape[1:]) < (period := instrument.period) or shape[0] != 1:
             raise InputError(
                 f"{what} has {shape[0]} frames of {shape[1]} x {shape[2]} pixels but a mosaic is one raw image of at "
                 f"least {period} x {period}; give one image, or use the linear instrument for frames that are already "

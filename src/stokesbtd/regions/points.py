@@ -14,7 +14,10 @@ from stokesbtd.recovery.uncertainty import Estimate
 from stokesbtd.runtime.threads import parallel_map, row_bands
 
 _UNKNOWN = 1.0  # the variance of a point that could be anywhere
-_VAGUE, _VAGUER = 3e-3, 4.0  # a band tells nothing beyond this variance plus so many times that of the best
+_VAGUE, _VAGUER = (
+    0.05,
+    4.0,
+)  # a band tells nothing beyond this variance of its noise plus so many times that of the best
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,16 +58,18 @@ def _join(points: np.ndarray, variances: np.ndarray) -> np.ndarray:
     """Scale (B, K - 1, ...) points in place, and return their common variances from the (B, 2, ...) of each band.
 
     A band with next to no light, such as the blue of a red object, would bury the others in its noise. It takes
-    their polarization.
+    their polarization, which is as doubtful as they differ.
     """
-    own = variances[:, :1] + np.float32(1e-20)
-    best = own.min(axis=0)
-    shares = best / own
+    noise = variances[:, 1:] + np.float32(1e-20)
+    best = noise.min(axis=0)
+    shares = best / noise
     shares /= shares.sum(axis=0)
-    trust = 1 / (1 + (own / (_VAGUE + _VAGUER * best)) ** 2)
-    points += (1 - trust) * (np.sum(shares * points, axis=0) - points)
+    doubt = 1 - 1 / (1 + (noise / (_VAGUE + _VAGUER * best)) ** 2)
+    offsets = np.sum(shares * points, axis=0) - points
+    borrowed = variances.min(axis=0) + np.sum(shares * (1 - doubt) * offsets**2, axis=(0, 1))
+    points += doubt * offsets
     points /= np.float32(len(points) ** 0.5)
-    return np.asarray(np.mean(trust * variances + (1 - trust) * variances.min(axis=0), axis=0) / len(points) ** 0.5)
+    return np.asarray(np.mean(variances + doubt * (borrowed - variances), axis=0) / len(points) ** 0.5)
 
 
 def points_of(states: np.ndarray) -> np.ndarray:
