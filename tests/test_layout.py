@@ -23,7 +23,7 @@ LAYERS = [
     "regions",
     "recovery",
     "prepare",
-    "simulate metrics instruments",
+    "simulate metrics instruments display",
     "core",
     "runtime",
 ]
@@ -123,7 +123,18 @@ def test_public_names_are_documented(name):
 
 @pytest.mark.parametrize(
     "name",
-    ["paper", "peers", "scaling", "automatic", "recovery", "demosaic", "features", "registration", "corrections"],
+    [
+        "paper",
+        "peers",
+        "scaling",
+        "automatic",
+        "recovery",
+        "demosaic",
+        "features",
+        "registration",
+        "corrections",
+        "live",
+    ],
 )
 def test_benchmarks_run(name, tmp_path):
     command = [sys.executable, ROOT / "benchmarks" / f"{name}.py", "--quick"]

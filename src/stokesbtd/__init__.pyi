@@ -1,3 +1,4 @@
+from . import display as display
 from . import instruments as instruments
 from . import metrics as metrics
 from . import plot as plot

@@ -7,7 +7,6 @@ import numpy as np
 
 from stokesbtd.core.bands import each_band
 from stokesbtd.core.measurement import Measurement
-from stokesbtd.core.pooling import enlarged
 from stokesbtd.regions.observation import Observation
 from stokesbtd.regions.points import Points
 
@@ -19,13 +18,13 @@ class Band:
 
     @property
     def stokes(self) -> np.ndarray:
-        return np.asarray(each_band(self.observation.recovered("patches")[0])[self.index])
+        return np.asarray(each_band(self.observation.recovered(self.observation.method)[0])[self.index])
 
     @property
     def points(self) -> Points:
         if not self.observation.measurement.instrument.bands:
             return self.observation.points
-        return Points.of(self.stokes, [self.observation.recovered("patches")[1][self.index]])
+        return Points.of(self.stokes, [self.observation.recovered(self.observation.method)[1][self.index]])
 
     @cached_property
     def frames(self) -> Measurement:
@@ -47,12 +46,7 @@ class Band:
         """What a model is judged by: `noisy_frames`, or a raw mosaic, which saves interpolating it."""
         if self.observation.recovery.mosaic is None or self.blank is not None:
             return self.noisy_frames
-        raw = replace(self.observation.measurement, noise=self.observation.recovery.noises[self.index], band_noises=())
-        if not (bayer := raw.instrument.bayer):
-            return raw
-        is_own = np.reshape([colour == "rgb"[self.index] for colour in bayer], (2, 2))
-        own = enlarged(np.tile(is_own, [-(-side // 4) for side in raw.size]), 2, raw.size)[None]
-        return replace(raw, valid=own if raw.valid is None else raw.valid & own)
+        return replace(self.observation.measurement, noise=self.observation.recovery.noises[self.index], band_noises=())
 
     @property
     def cells(self) -> Measurement:

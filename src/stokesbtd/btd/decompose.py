@@ -15,10 +15,9 @@ from stokesbtd.btd.factors import Factors
 from stokesbtd.btd.model import Decomposition, join_models
 from stokesbtd.btd.plan import Plan, following_plan, make_plan, read_scene
 from stokesbtd.btd.problem import Problem
+from stokesbtd.btd.residuals import residuals
 from stokesbtd.btd.solvers.loop import SOLVERS, Solution, solve
-from stokesbtd.core.instrument import MOSAIC_ANGLES, InstrumentLike, as_instrument
-from stokesbtd.core.matrix import mix
-from stokesbtd.core.measurement import Measurement
+from stokesbtd.core.instrument import InstrumentLike, as_instrument
 from stokesbtd.core.settings import DecomposeSettings, ModelSettings, documents, resolve
 from stokesbtd.prepare.door import measure
 from stokesbtd.regions.maps import SharpMaps, renumbered
@@ -29,7 +28,6 @@ from stokesbtd.runtime.threads import serial_blas
 _MAX_ITER = 1000
 _TOL = 1e-5
 _TOL_OF_REGIONS = 3e-3  # their states and labels are settled before the fit, which only refines the maps
-_RESIDUAL_PIXELS = 2**16
 
 
 @dataclass(frozen=True)
@@ -70,7 +68,7 @@ def fit_model(
 ) -> Decomposition:
     """`decompose` for frames that have passed the door."""
     measurement = observation.measurement
-    requests = make_requests(settings, measurement.size, measurement.instrument)
+    requests = make_requests(settings, measurement.result_size, measurement.instrument)
     bands = [Band(observation, index) for index in range(len(requests))]
     lead = 1 if measurement.instrument.bayer else measurement.brightest  # green has the most samples
     reading = read_scene(bands, requests, lead)
@@ -140,7 +138,7 @@ def _result(
         terms, order = solution.factors.canonical(plan.model.target.scale, keep_order)
         labels = None if labels is None else renumbered(labels, order)
         history = [plan.model.target.user_cost(cost) for cost in solution.costs]
-    cost, residual, residual_over_noise = _residuals(plan.frames, terms)
+    cost, residual, residual_over_noise = residuals(plan.frames, terms, band.index)
     return Decomposition(
         (terms,),
         history=np.array(history or [cost]),
@@ -178,24 +176,3 @@ def _start(
     if plan.scene == "regions" and plan.states is not None:
         return starts.coarse_start(problem, plan.states, rng)
     return starts.kmeans_start(target, ranks, plan.states, rng)
-
-
-def _residuals(measurement: Measurement, terms: Factors | SharpMaps) -> tuple[float, float, float | None]:
-    """Cost (5), and the misfit over the frames and over the noise. Evenly spaced rows stand for a large image."""
-    height, width = measurement.size
-    rows = slice(None, None, min(height * width // _RESIDUAL_PIXELS, height // 64) | 1)
-    noise = measurement.noise
-    unit = measurement.peak or 1.0
-    frames = np.multiply(measurement.frames[:, rows], 1 / unit, dtype=np.float32)
-    maps = terms.maps(rows)
-    model = mix((measurement.matrix @ terms.s.T / unit).astype(maps.dtype), maps)
-    if cell := measurement.instrument.cell:
-        angles = np.reshape([MOSAIC_ANGLES.index(angle) for angle in cell], (2, 2))
-        model = np.take_along_axis(model, angles[None, np.arange(height)[rows, None] % 2, np.arange(width) % 2], 0)
-    misfit = model - frames
-    if measurement.valid is not None:
-        frames, misfit = frames[measurement.valid[:, rows]], misfit[measurement.valid[:, rows]]
-    cost, energy = float(np.vdot(misfit, misfit)), float(np.vdot(frames, frames))
-    expected = 0.0 if noise is None else float(noise.variance(frames * np.float64(unit)).sum()) / unit**2
-    whole = cost * unit**2 * height / maps.shape[1]
-    return whole, (cost / energy) ** 0.5 if energy else 0.0, (cost / expected) ** 0.5 if expected else None

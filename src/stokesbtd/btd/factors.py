@@ -44,7 +44,7 @@ class Factors:
     def copy(self) -> "Factors":
         return Factors(self.a.copy(), self.b.copy(), self.s.copy(), self.ranks)
 
-    def maps(self, rows: slice) -> np.ndarray:
+    def maps(self, rows: slice | np.ndarray) -> np.ndarray:
         """(R, rows, W) of the maps A_r B_r'."""
         a = np.ascontiguousarray(self.a[:, rows])
         maps = np.empty((len(self.ranks), a.shape[1], self.b.shape[1]), a.dtype)

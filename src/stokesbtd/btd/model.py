@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -100,6 +100,10 @@ class Decomposition:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a versioned .npz archive without pickle, whole or not at all. `stokesbtd.load` reads it."""
+        with write_whole(Path(path), durable=True) as file:
+            self.write(file)
+
+    def write(self, file: IO[bytes]) -> None:
         images = {name: getattr(self, name) for name in _SAVED_IMAGES if getattr(self, name) is not None}
         facts = {name: getattr(self, name) for name in (*SAVED_FACTS, "ranks", "chosen")}
         facts |= {"format": FORMAT, "version": VERSION, "noise": noise_to_json(self.noise)}
@@ -107,7 +111,7 @@ class Decomposition:
         terms = {name: one_or_all([arrays[name] for arrays in by_band]) for name in by_band[0]}
         facts |= {"images": list(images), "terms": list(terms)}  # a damaged index can hide a member
         arrays: dict[str, Any] = {"facts": json.dumps(facts), **terms, "history": self.history, **images}
-        with write_whole(Path(path), durable=True) as file, zipfile.ZipFile(file, "w", compresslevel=1) as archive:
+        with zipfile.ZipFile(file, "w", compresslevel=1) as archive:
             for name, array in arrays.items():
                 archive.compression = zipfile.ZIP_DEFLATED if name in images else zipfile.ZIP_STORED
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:

@@ -12,8 +12,11 @@ from stokesbtd.btd.problem import Problem
 from stokesbtd.btd.target import reduce_measurement
 from stokesbtd.core.matrix import mix
 from stokesbtd.core.measurement import Measurement
+from stokesbtd.core.settings import PER_PIXEL
 from stokesbtd.regions.labels import label_pixels
 from stokesbtd.regions.maps import SharpMaps, can_unmix, overlap, unmix
+from stokesbtd.regions.observation import Observation
+from stokesbtd.regions.quick_labels import label_quickly
 from stokesbtd.regions.ranks import needed_ranks
 from stokesbtd.regions.states import choose_states
 from stokesbtd.regions.survey import survey
@@ -68,8 +71,19 @@ def read_scene(bands: list[Band], requests: list[Request], lead: int) -> Reading
         states = states[pair_states(request.earlier_states, np.atleast_3d(states)[..., lead])[1]]
     if request.objective == "paper" and request.rank is not None:
         return Reading(states=states)
-    frames = [] if observation.recovery.mosaic else [band.noisy_frames for band in bands]
-    return Reading(states=states, labels=label_pixels(observation.points, states, frames), summary=summary)
+    return Reading(states=states, labels=_labels(observation, bands, states), summary=summary)
+
+
+def _labels(observation: Observation, bands: list[Band], states: np.ndarray) -> np.ndarray:
+    if observation.method not in PER_PIXEL:
+        frames = [] if observation.recovery.mosaic else [band.noisy_frames for band in bands]
+        return label_pixels(observation.points, states, frames)
+    measurement, blank = observation.measurement, observation.blank
+    scales = [1.0] * len(bands) if blank is None else [1 / light for light in blank.brightness]
+    noises = [noise.scaled(scale) for noise, scale in zip(observation.recovery.noises, scales, strict=True)]
+    matrices = [band.matrix for band in measurement.instrument.each]
+    unit = (measurement.peak or 1.0) * max(scales) / np.abs(measurement.matrix).max()
+    return label_quickly(observation.recovered(observation.method)[0], states, matrices, noises, unit)
 
 
 def make_plan(band: Band, request: Request, reading: Reading) -> Plan:
@@ -123,7 +137,8 @@ def following_plan(band: Band, request: Request, ranks: tuple[int, ...]) -> Plan
 
 def _regions_plan(band: Band, request: Request, states: np.ndarray, labels: np.ndarray, summary: bool) -> Plan:
     if request.wants_sharp_maps:
-        maps = SharpMaps(states, band.stokes[0].astype(np.float32), labels)
+        light = band.stokes[0].astype(np.float32, copy=False)
+        maps = SharpMaps(states, light.clip(0) if band.observation.method == "pinv" else light, labels)
         return Plan(maps, band.samples, states, "regions", summary=summary)
     frames = _for_fitting(band.noisy_frames, request)
     if request.rank is None:

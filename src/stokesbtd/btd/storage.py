@@ -4,7 +4,9 @@ import json
 import math
 import os
 import zipfile
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, Any
 
 import numpy as np
 
@@ -19,16 +21,9 @@ from stokesbtd.runtime.errors import InputError
 _VERSION_1 = {"summary": False, "terms": "ABS"}  # what it did not store
 
 
-def load(path: str | os.PathLike[str]) -> Decomposition:
+def load(path: str | os.PathLike[str] | IO[bytes]) -> Decomposition:
     """Read a model that `Decomposition.save` wrote."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            arrays: dict[str, Any] = {name.removesuffix(".npy"): _read(archive, name) for name in archive.namelist()}
-        facts = json.loads(str(arrays["facts"]))
-        if facts["format"] == FORMAT and facts["version"] > VERSION:
-            raise InputError(
-                f"{path} has format version {facts['version']}, and this stokesbtd reads up to {VERSION}; upgrade it."
-            )
+    with read_archive(path, FORMAT, VERSION, "model") as (facts, arrays):
         facts = _VERSION_1 | facts
         fit = Decomposition(
             _band_terms({name: arrays[name] for name in facts["terms"]}, facts["ranks"], arrays.get("region_labels")),
@@ -37,14 +32,30 @@ def load(path: str | os.PathLike[str]) -> Decomposition:
             chosen=tuple(facts["chosen"]),
             **{name: facts[name] for name in SAVED_FACTS} | {name: arrays[name] for name in facts["images"]},
         )
-        if facts["format"] != FORMAT or not all(_is_sound(fit, terms) for terms in fit.band_terms):
+        if not all(_is_sound(fit, terms) for terms in fit.band_terms):
             raise ValueError("its parts do not fit together")
+    limits.check_size(1, *fit.shape, str(path))
+    return fit
+
+
+@contextmanager
+def read_archive(path: Any, format_name: str, version: int, what: str) -> Iterator[tuple[Any, dict[str, Any]]]:
+    """The facts and the arrays of one of our archives. Whatever goes wrong with them in the block names the file."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            arrays: dict[str, Any] = {name.removesuffix(".npy"): _read(archive, name) for name in archive.namelist()}
+        facts = json.loads(str(arrays["facts"]))
+        if facts["format"] != format_name:
+            raise ValueError(f"its format is {str(facts['format'])[:40]}")
+        if facts["version"] > version:
+            raise InputError(
+                f"{path} has format version {facts['version']}, and this stokesbtd reads up to {version}; upgrade it."
+            )
+        yield facts, arrays
     except (InputError, MemoryError):
         raise
     except Exception as error:  # on damaged bytes, the parsers raise errors of every type
-        raise InputError(f"Cannot read {path} as a saved model ({error}); pass a whole model.npz.") from error
-    limits.check_size(1, *fit.shape, str(path))
-    return fit
+        raise InputError(f"Cannot read {path} as a saved {what} ({error}); pass a whole {what}.npz.") from error
 
 
 def _read(archive: zipfile.ZipFile, name: str) -> np.ndarray:

@@ -146,7 +146,9 @@ def add_measurement(parser: ArgumentParser, instrument_required: bool) -> None:
 
     group = parser.add_argument_group("instrument")
     kinds = f"{', '.join(FAMILIES)}, a matrix file or a calibration file; for bands, also FILE,FILE,..."
-    group.add_argument("--instrument", required=instrument_required, metavar="NAME|FILE", help=kinds)
+    either = group.add_mutually_exclusive_group(required=instrument_required).add_argument
+    either("--instrument", metavar="NAME|FILE", help=kinds)
+    either("--pipeline", type=Path, metavar="FILE", help="reuse the instrument, settings and states of --save-pipeline")
     for name, (setting, families) in family_options().items():
         described = setting._replace(help=f"{', '.join(families)}: {setting.help}", rule=settings.number(""))
         _add(group, name, described)
@@ -190,6 +192,7 @@ def add_output(parser: ArgumentParser, default: str | None = None) -> None:
     where = f"a folder (default {default})" if default else "a folder, or NAME.ome.zarr for a series or a slide"
     add("-o", "--output", type=Path, required=not default, default=default, metavar="DIR", help=where)
     if not default:
+        add("--save-pipeline", type=Path, metavar="FILE", help="keep all that was given and decided, for --pipeline")
         add("--folders", action="store_true", help="write a series as one folder of results for each plane")
     add("--overwrite", action="store_true", help="replace earlier results there")
     add("--no-report", action="store_true", help="do not draw report.png")

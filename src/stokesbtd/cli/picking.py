@@ -50,6 +50,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def selection(args: Namespace) -> dict[str, Any]:
     """The keywords of `open_dataset` that pick planes."""
+    if args.save_pipeline and (is_store(args.output) or args.folders):
+        raise InputError(
+            "--save-pipeline needs a run on one plane; pick one with --times, and name a folder as output."
+        )
     if is_store(args.output) and args.folders:
         raise InputError("--folders writes no OME-Zarr; leave it out, or name a folder as the output.")
     if not is_store(args.output) and (options := tiling_options(args)):

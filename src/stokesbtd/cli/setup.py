@@ -1,6 +1,7 @@
 """From arguments to the instrument and the settings."""
 
 from argparse import Namespace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,21 +16,45 @@ from stokesbtd.io.calibration import is_calibration, read_calibration
 from stokesbtd.io.dataset import Dataset, open_dataset
 from stokesbtd.io.instrument_file import read_instrument
 from stokesbtd.io.stack import Stack, read
+from stokesbtd.pipeline.pipeline import Pipeline
 from stokesbtd.runtime.errors import InputError
 
 
-def read_hints(args: Namespace) -> dict[str, Any]:
+def open_input(args: Namespace, **selection: Any) -> tuple[Dataset, Pipeline | None]:
+    """The data set and its pipeline, which is fitted if it was loaded. `inspect` may have no instrument."""
+    pipeline = args.pipeline and _loaded(args)
+    n_frames = pipeline.n_frames if pipeline else _expected_frames(args)
+    dataset = open_dataset(args.inputs, n_frames=n_frames, **_layout(args), **selection)
+    if args.instrument:
+        pipeline = Pipeline(_instrument(args, dataset.n_frames), **_settings(args, dataset, selection.get("region")))
+    return dataset, pipeline
+
+
+def _loaded(args: Namespace) -> Pipeline:
+    given = {*Settings.__annotations__, *family_options()} & vars(args).keys() - {"check_order"}
+    if given:
+        raise InputError(f"A saved pipeline has its own settings; leave out `{min(given)}`.")
+    pipeline = Pipeline.load(args.pipeline).with_settings(**{} if args.check_order else {"check_order": False})
+    if args.command == "run" and not pipeline.settings["segment"]:
+        raise InputError(f"{args.pipeline} was saved without states; use it with recover, or save one with run.")
+    if args.command == "recover" and pipeline.settings["method"] != "model":
+        pipeline = pipeline.with_settings(segment=False)
+        assert pipeline.choices is not None
+        pipeline.choices = replace(pipeline.choices, states=None, ranks=None)
+    return pipeline
+
+
+def _layout(args: Namespace) -> dict[str, Any]:
     """The keywords that say which frames of the input to read."""
     channels = None if args.channels is None else [name.strip() for name in args.channels.split(",")]
-    layout = {name: getattr(args, name) for name in ("axes", "split")} | _frame_format(args)
-    return {"channels": channels, "n_frames": _expected_frames(args), **layout}
+    return {"channels": channels, "axes": args.axes, "split": args.split} | _frame_format(args)
 
 
 def _frame_format(args: Namespace) -> dict[str, Any]:
     return {name: getattr(args, name) for name in ("width", "height", "pixel_format")}
 
 
-def instrument(args: Namespace, n_frames: int) -> InstrumentLike:
+def _instrument(args: Namespace, n_frames: int) -> InstrumentLike:
     """A list if the bands have their own."""
     family = _family(args)
     if family is None:
@@ -61,7 +86,7 @@ def _files(args: Namespace) -> list[Path]:
     return [Path(args.instrument)] if Path(args.instrument).is_file() else list(map(Path, args.instrument.split(",")))
 
 
-def settings(args: Namespace, sample: Dataset, region: Any = None) -> dict[str, Any]:
+def _settings(args: Namespace, sample: Dataset, region: Any) -> dict[str, Any]:
     """The keywords of `analyze`. Correction images are read, and cropped to `region`."""
     given = {name: value for name, value in vars(args).items() if name in Settings.__annotations__}
     given["segment"] = args.command == "run"
@@ -84,8 +109,8 @@ def settings(args: Namespace, sample: Dataset, region: Any = None) -> dict[str, 
 
 def named_files(args: Namespace) -> list[Path]:
     """Every path on the command line that is read."""
-    single = [getattr(args, name, None) for name in ("dark", "mask", "states", "init")]
-    paths = (*args.inputs, *_files(args), *getattr(args, "blank", ()), *single)
+    single = [getattr(args, name, None) for name in ("pipeline", "dark", "mask", "states", "init")]
+    paths = (*args.inputs, *(_files(args) if args.instrument else ()), *getattr(args, "blank", ()), *single)
     return [Path(path).absolute() for path in paths if isinstance(path, str | Path) and Path(path).exists()]
 
 
@@ -123,7 +148,7 @@ def _read_image(args: Namespace, name: str, sample: Dataset, region: Any) -> Sta
     try:
         own = None if name == "blank" else open_dataset(source, **_frame_format(args))
         if own is None or (own.n_frames > 1 and not (own.axes == "YXC" and sample.axes.endswith("B"))):
-            hints = read_hints(args) | {"n_frames": sample.n_frames}
+            hints = _layout(args) | {"n_frames": sample.n_frames}
         elif own.n_frames > 1:
             hints["axes"] = "YXB"
         elif own.positions[0].size == sample.positions[0].container.size:

@@ -4,13 +4,14 @@ Retardance d, slow axis w, transmittance t and polarized fraction p give
 s = t (1, p sin d sin 2w, -p sin d cos 2w, p cos d).
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from stokesbtd.core.cone import as_stokes
-from stokesbtd.core.quantities import NEGLIGIBLE, half_angle, over_s0
+from stokesbtd.core.quantities import NEGLIGIBLE, by_pieces, half_angle, over_s0
 from stokesbtd.core.settings import WAVELENGTH
 from stokesbtd.runtime.compiled import kernel
 from stokesbtd.runtime.errors import InputError
@@ -30,10 +31,10 @@ def birefringence(stokes: ArrayLike, wavelength: float | None = None) -> Birefri
     if len(s) != 4:
         raise InputError("Birefringence needs s3, which a linear instrument cannot see; use one that measures it.")
     WAVELENGTH.check("The wavelength", wavelength)
-    return Birefringence(retardance(s, wavelength), slow_axis(s), s[0].copy())
+    return Birefringence(by_pieces(partial(retardance, wavelength=wavelength))(s), slow_axis(s), s[0].copy())
 
 
-def retardance(stokes: np.ndarray, wavelength: float | None) -> np.ndarray:
+def retardance(stokes: ArrayLike, wavelength: float | None) -> np.ndarray:
     s1, s2, s3 = over_s0(stokes)
     linear = np.sqrt(s1 * s1 + s2 * s2)
     # Not 90 - 2 x ellipticity, which loses the small retardances to rounding in float32.
@@ -41,8 +42,9 @@ def retardance(stokes: np.ndarray, wavelength: float | None) -> np.ndarray:
     return np.where(np.maximum(linear, np.abs(s3)) <= NEGLIGIBLE, np.nan, delay)[()]
 
 
-def slow_axis(stokes: np.ndarray) -> np.ndarray:
-    s1, s2 = over_s0(stokes[:3])
+@by_pieces
+def slow_axis(stokes: ArrayLike) -> np.ndarray:
+    s1, s2 = over_s0(stokes)[:2]
     return half_angle(s1, -s2)
 
 

@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 
 from stokesbtd.runtime.compiled import kernel
 from stokesbtd.runtime.errors import InputError
+from stokesbtd.runtime.threads import parallel_map, row_bands
 
 
 def as_stokes(stokes: ArrayLike) -> np.ndarray:
@@ -34,23 +35,28 @@ def is_physical(stokes: ArrayLike, tolerance: float = 1e-6) -> np.ndarray:
 def project_to_cone(stokes: ArrayLike) -> np.ndarray:
     """The nearest physical Stokes vectors: equations (9)-(10) in closed form."""
     projected = np.array(as_stokes(stokes), order="C")
-    project_in_place(projected.reshape(len(projected), -1))
+    project_in_place(projected)
     return projected
 
 
+def project_in_place(stokes: np.ndarray, weight: float = 1.0) -> None:
+    """Project a C-ordered array, in a metric in which s1 to s3 have this `weight` beside s0. NaN stays NaN."""
+    columns = stokes.reshape(len(stokes), -1)
+    parallel_map(lambda part: _project(columns, part.start, part.stop, weight), row_bands(columns.shape[1], 1))
+
+
 @kernel
-def project_in_place(stokes: np.ndarray) -> None:
-    """Project the columns of a (K, N) array. NaN stays NaN."""
-    for n in range(stokes.shape[1]):
-        squares = 0.0
-        for k in range(1, stokes.shape[0]):
-            squares += np.float64(stokes[k, n]) ** 2
-        length = np.sqrt(squares)
-        if length > stokes[0, n]:
-            s0 = max((stokes[0, n] + length) / 2, 0.0)
-            shrink = s0 / length if s0 > 0 else 0.0
-            stokes[0, n] = s0
-            for k in range(1, stokes.shape[0]):
+def _project(stokes: np.ndarray, start: int, stop: int, weight: float) -> None:
+    s0, s1, s2, s3 = stokes[0], stokes[1], stokes[2], stokes[-1]
+    third = np.float64(len(stokes) == 4)
+    for n in range(np.uint64(start), np.uint64(stop)):
+        squares = np.float64(s1[n]) ** 2 + np.float64(s2[n]) ** 2 + third * np.float64(s3[n]) ** 2
+        if squares > np.float64(s0[n]) * abs(s0[n]):
+            length = np.sqrt(squares)
+            light = max((s0[n] + weight * length) / (1 + weight), 0.0)
+            shrink = light / length if light > 0 else 0.0
+            s0[n] = light
+            for k in range(1, len(stokes)):
                 stokes[k, n] *= shrink
 
 

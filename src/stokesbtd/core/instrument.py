@@ -38,6 +38,7 @@ class Instrument(NDArrayOperatorsMixin):
     bayer: str = ""  # of a colour mosaic: the filters of its top-left 2 x 2 cells
     bands: tuple["Instrument", ...] = ()  # of each colour or wavelength; `matrix` is then that of the first
     name: str = ""  # of a band
+    shrink: int = 1  # 2 if a mosaic gives one Stokes vector for each cell
 
     @property
     def each(self) -> tuple["Instrument", ...]:
@@ -75,9 +76,18 @@ class Instrument(NDArrayOperatorsMixin):
     def cell_text(self) -> str:
         return ",".join(map(str, self.cell))
 
+    @property
+    def crossed_corner(self) -> int:
+        """That of a mosaic's cell whose polarizer is at right angles to the first."""
+        return self.cell.index((self.cell[0] + 90) % 180)
+
+    def result_size(self, size: tuple[int, ...]) -> tuple[int, int]:
+        """For raw frames of this size."""
+        return -(-size[-2] // self.shrink), -(-size[-1] // self.shrink)
+
     def describe_mosaic(self) -> str:
         kind = f"Colour mosaic ({self.bayer.upper()})" if self.bayer else "Mosaic"
-        return f"{kind} with the cell {self.cell_text}"
+        return f"{kind} with the cell {self.cell_text}" + " at half size" * (self.shrink > 1)
 
     def for_bands(self, count: int, names: Sequence[str], settings: OpticsSettings) -> "Instrument":
         """Set up for input with so many bands, of which 1 means none."""

@@ -58,9 +58,17 @@ class Measurement:
         return self.frames.shape[-2], self.frames.shape[-1]
 
     @property
+    def result_size(self) -> tuple[int, int]:
+        return self.instrument.result_size(self.size)
+
+    @cached_property
     def present(self) -> np.ndarray | None:
-        """Where a sample is valid or saturated."""
-        return self.valid if self.valid is None or self.saturated is None else self.valid | self.saturated
+        """Where a sample is valid or saturated; None when all are."""
+        if self.valid is None or self.saturated is None:
+            return None if self.valid is None or self.valid.all() else self.valid
+        if np.count_nonzero(self.valid) + np.count_nonzero(self.saturated) == self.valid.size:
+            return None
+        return np.asarray(self.valid | self.saturated)
 
     @property
     def sensor(self) -> "Measurement":
@@ -129,10 +137,14 @@ class Measurement:
         part = self.sampled(lambda image: image[..., rows, columns].copy())
         return replace(part, unmoved=self.unmoved and self.unmoved.cut(rows, columns))
 
+    def without_samples(self) -> Self:
+        """Only what is known about them, which frees their memory."""
+        return replace(self, frames=np.broadcast_to(np.uint8(0), self.frames.shape), unmoved=None)
+
     def with_frames(self, frames: np.ndarray) -> Self:
         """Other values for the samples. The missing ones become 0."""
         present = self.present
-        if present is not None and not present.all():
+        if present is not None:
             frames = np.where(present, frames, 0)
         return replace(self, frames=frames, peak=peak_of(frames))
 

@@ -1,6 +1,6 @@
 """Where frames came from, and what their files say about them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,11 @@ class Origin:
         """That of a stack from `read`. Nothing is known about a plain array."""
         origin = getattr(source, "origin", None)
         return origin if isinstance(origin, Origin) else Origin()
+
+    def shrunk(self, factor: int) -> "Origin":
+        """For an image whose pixels are so many times as wide."""
+        width, height = (side and side * factor for side in (self.pixel_width, self.pixel_height))
+        return replace(self, pixel_width=width, pixel_height=height)
 
     def frame_labels(self, count: int) -> list[str]:
         """What messages call the frames, and `channels` accepts."""

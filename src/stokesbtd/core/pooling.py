@@ -36,3 +36,13 @@ def box_sums(planes: np.ndarray, side: int) -> np.ndarray:
 def enlarged(cells: np.ndarray, cell: int, shape: tuple[int, ...]) -> np.ndarray:
     """Each value over its square of pixels."""
     return cells.repeat(cell, axis=-1)[..., : shape[-1]].repeat(cell, axis=-2)[..., : shape[-2], :]
+
+
+def shrunk(counts: np.ndarray, cell: int) -> np.ndarray:
+    """`cell_sums` of (n, H, W) counts or flags. Flags add up to whether any is set."""
+    return counts if cell == 1 else cell_sums(counts, cell)
+
+
+def shrunk_part(part: slice, cell: int) -> slice:
+    """The cells of some rows or columns."""
+    return slice(part.start // cell, -(-part.stop // cell))

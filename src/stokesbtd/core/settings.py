@@ -80,6 +80,7 @@ def _is_off_or_values(value: Any) -> bool:
 
 _REGISTER = Rule(_is_off_or_values, "give 'auto', 'shift', 'affine', False or shifts", str, ("auto", "shift", "affine"))
 _FLICKER = Rule(_is_off_or_values, "give 'auto', False or one gain a frame", str, ("auto",))
+PER_PIXEL = ("pinv", "cone")  # methods
 _AS_MEASURED = {"gamma": None, "register": False, "flicker": False}
 
 Saturation = float | Literal["auto"] | None
@@ -110,6 +111,7 @@ class FrameSettings(TypedDict, total=False):
         "Noise | float | Sequence[Noise | float] | None",
         Setting(None, "a standard deviation, or variance = gain x signal + floor", "SD|GAIN,FLOOR"),
     ]
+    half_size: Annotated[bool, Setting(False, "one Stokes vector for each 2 x 2 cell of a mosaic")]
     check_order: Annotated[
         bool, Setting(True, "refuse frames whose names, or in an analysis whose fit, show another order")
     ]
@@ -190,7 +192,7 @@ def resolve(given: Mapping[str, Any], group: Any = Settings, **fixed: Any) -> Se
     if unknown := sorted(given.keys() - group.__annotations__):
         raise InputError(f"There is no setting {unknown[0]!r}; choose from {', '.join(group.__annotations__)}.")
     settings = {name: setting.default for name, setting in _ALL.items()} | fixed | dict(given)
-    if settings["method"] in ("pinv", "cone") or settings["objective"] == "paper":  # references guess only if asked
+    if settings["method"] in PER_PIXEL or settings["objective"] == "paper":  # references guess only if asked
         settings |= {name: value for name, value in _AS_MEASURED.items() if name not in given}
     for name, value in settings.items():
         if (rule := _ALL[name].rule) and value is not _ALL[name].default:

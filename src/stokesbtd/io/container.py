@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -43,6 +43,11 @@ class Spacing:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "pixel_height", self.pixel and (self.pixel_height or self.pixel))
+
+    def shrunk(self, factor: int) -> "Spacing":
+        """For an image whose pixels are so many times as wide."""
+        width, height = (side and side * factor for side in (self.pixel, self.pixel_height))
+        return replace(self, pixel=width, pixel_height=height)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from stokesbtd.btd.model import Decomposition
-from stokesbtd.core.measurement import Corrections
+from stokesbtd.core.measurement import Corrections, Measurement
 from stokesbtd.core.preview import thin
 from stokesbtd.core.quantity_table import UNCERTAINTY, with_errors
 from stokesbtd.io.write.files import Image
@@ -16,7 +16,7 @@ from stokesbtd.pipeline.baseline import Baseline
 from stokesbtd.pipeline.errors import Errors
 from stokesbtd.pipeline.record import Record, tile_facts
 from stokesbtd.pipeline.report import WriteReport, draw_report, report_content, write_report
-from stokesbtd.pipeline.results import map_names, save_folder, stokes_images
+from stokesbtd.pipeline.results import count_saturated, map_names, save_folder, stokes_images
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -28,7 +28,7 @@ class Analysis:
 
     stokes: np.ndarray  # (K, H, W), relative to the blank if there is one
     fit: Decomposition | None
-    saturated: np.ndarray  # (H, W) uint8: how many of a pixel's samples were saturated
+    flags: Measurement  # without its samples
     baseline: Baseline
     setup: Record  # without the sums over the results, which are formed on demand
     corrections: Corrections  # what was undone: `gamma`, `motion`, `gains` and `border`
@@ -43,6 +43,11 @@ class Analysis:
     def noise(self) -> Any:
         """A `Noise`, or a tuple of one for each band."""
         return self.setup.choices.noise
+
+    @cached_property
+    def saturated(self) -> np.ndarray:
+        """(H, W) uint8: how many of a pixel's samples were saturated."""
+        return count_saturated(self.flags.saturated, self.flags.size, self.flags.instrument)
 
     @cached_property
     def uncertainty(self) -> np.ndarray:

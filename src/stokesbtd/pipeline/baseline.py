@@ -21,8 +21,9 @@ class Baseline:
 
     @classmethod
     def of(cls, observation: Observation) -> Self:
-        is_mosaic = observation.recovery.mosaic is not None
-        samples = observation.measurement.sampled(lambda image: np.array(image if is_mosaic else thin(image)))
+        samples = observation.measurement
+        samples = samples if observation.recovery.mosaic else samples.sampled(thin)
+        samples = replace(samples, frames=samples.frames.copy())  # the caller may reuse its own
         return cls(samples, observation.blank, observation.unseen)
 
     def stokes(self) -> np.ndarray:

@@ -51,7 +51,7 @@ class Choices:
         if self.states is not None:
             settings |= {"states": self.states, "scene": self.scene or "auto"}
         if self.ranks is not None:
-            settings["rank"] = tuple(min(rank, *size) for rank in self.ranks)
+            settings["rank"] = tuple(min((rank, *size)) for rank in self.ranks)
             settings["init"] = self.start if self.start and self.start.shape == size else "kmeans"
         return settings
 
@@ -68,5 +68,7 @@ class Choices:
             "blank_motion": stored["blank_motion"] and Motion.from_dict(stored["blank_motion"]),
             "order": stored["order"] and OrderCheck(**stored["order"]),
             "states": stored["states"] and np.array(stored["states"]),
+            "ranks": stored["ranks"] and tuple(stored["ranks"]),
+            "chosen": tuple(stored["chosen"]),
         }
         return cls(**stored | restored)

@@ -29,7 +29,7 @@ _SURVEYED = 32  # planes, evenly spread
 @documents(Settings)
 def run_folders(
     source: Source | Dataset,
-    instrument: InstrumentLike,
+    instrument: InstrumentLike | Pipeline,
     output: str | os.PathLike,
     *,
     overwrite: bool = False,
@@ -51,7 +51,8 @@ def run_folders(
     others = set(inputs) - set(dataset.origin.files)
     for plane, folder in folders.items():
         check_folder(folder, overwrite, [*others, *_origin(dataset, plane).files])
-    _fit(pipeline, dataset, planes, show)
+    if pipeline.choices is None:
+        _fit(pipeline, dataset, planes, show)
     causes = []
     for number, (plane, folder) in enumerate(folders.items()):
         show(f"Processing: {number} of {len(planes)} planes")

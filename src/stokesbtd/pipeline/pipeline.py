@@ -1,8 +1,10 @@
-"""From raw frames to results: `fit` settles what the data decides, and `apply` uses it. Nothing here touches a file."""
+"""From raw frames to results: `fit` settles what the data decides, and `apply` uses it."""
 
 from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
+from os import PathLike
+from pathlib import Path
 from typing import Any, Self, Unpack, cast
 
 import numpy as np
@@ -11,7 +13,7 @@ from numpy.typing import ArrayLike
 from stokesbtd.btd.decompose import fit_model
 from stokesbtd.btd.model import Decomposition
 from stokesbtd.core.bands import one_or_all
-from stokesbtd.core.instrument import InstrumentLike, as_instrument
+from stokesbtd.core.instrument import Instrument, InstrumentLike, as_instrument
 from stokesbtd.core.matrix import mix
 from stokesbtd.core.measurement import Measurement
 from stokesbtd.core.origin import Origin
@@ -22,6 +24,7 @@ from stokesbtd.pipeline.baseline import Baseline
 from stokesbtd.pipeline.choices import Choices, DarkBound
 from stokesbtd.pipeline.errors import Errors
 from stokesbtd.pipeline.record import Record
+from stokesbtd.pipeline.storage import Stored, load_pipeline, save_pipeline
 from stokesbtd.prepare.door import measure
 from stokesbtd.prepare.noise.dark_level import dark_level_bound
 from stokesbtd.prepare.noise.estimate import noise_of, noises_of
@@ -53,6 +56,11 @@ class Pipeline:
         self.blank: Blank | None = None
         self.kept: tuple[slice, slice] | None = None  # of a tile that was read with room for its frames to move
 
+    @property
+    def n_frames(self) -> int | None:
+        """In one measurement; None until a calibration has met its frames."""
+        return self.instrument.n_frames if isinstance(self.instrument, Instrument) else None
+
     def fit(self, sample: ArrayLike, progress: Show | None = None) -> Self:
         """Decide from these frames all that the settings leave open."""
         with serial_blas():
@@ -61,12 +69,31 @@ class Pipeline:
         return self
 
     def apply(self, frames: ArrayLike, progress: Show | None = None) -> Analysis:
-        """The results for these frames, with what `fit` has decided. The pipeline does not change."""
-        if self.choices is None:
-            raise InputError("The pipeline has not been fitted; call its `fit` with a sample of frames first.")
+        """The results for these frames, with what `fit` has decided. Several threads may call it at once.
+
+        Under a per-pixel method nothing is denoised, so the labels are read from its image in one quick pass.
+        """
+        self._settled()
         origin = Origin.of(frames)
         with serial_blas():
-            return self.results(self.observe(frames, origin), origin, progress or show_nothing)
+            observation = Observation(self.measure(frames, origin), self.blank, self.settings["method"])
+            return self.results(observation, origin, progress or show_nothing)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the fitted pipeline, with its dark, mask and blank images, whole or not at all."""
+        choices = self._settled()
+        save_pipeline(Path(path), Stored(cast(Instrument, self.instrument), dict(self.settings), choices))
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Self:
+        """Read a pipeline that `save` wrote."""
+        instrument, settings, choices = load_pipeline(Path(path))
+        pipeline = cls(instrument, **cast(Settings, settings))
+        pipeline.choices = choices
+        with serial_blas():
+            if blank := pipeline.blank_frames(choices.gamma):
+                pipeline.blank = Blank.of(blank, choices.blank_motion, pipeline.settings["method"])
+        return pipeline
 
     def fit_apply(self, frames: ArrayLike, progress: Show | None = None) -> Analysis:
         """`fit` and then `apply` on the same frames, without doing the work that they share twice."""
@@ -91,11 +118,11 @@ class Pipeline:
         settings = self.settings
         if self.choices is not None:
             settings = cast(Settings, settings | replace(self.choices, ranks=None).as_settings())
-        measurement = measure(frames, self.instrument, settings, origin)
+        measurement = measure(frames, self.instrument, settings, origin, check_pattern=self.choices is None)
         if (kept := self.kept) is not None:
             measurement = measurement.cut(*kept)
         if self.blank is not None:
-            check_blank_size(self.blank.stokes.shape, measurement.size)
+            check_blank_size(self.blank.stokes.shape, measurement.result_size)
             check_blank_bands(len(self.blank.like), len(measurement.instrument.each))
         return measurement
 
@@ -105,7 +132,7 @@ class Pipeline:
     def results(self, observation: Observation, origin: Origin, show: Show = show_nothing) -> Analysis:
         assert self.choices is not None
         self._recover(observation, show)
-        settled = self.with_settings(**self.choices.as_settings(observation.measurement.size))
+        settled = self.with_settings(**self.choices.as_settings(observation.measurement.result_size))
         fit = settled._decompose(observation, show)
         return self._finish(observation, fit and replace(fit, summary=self.choices.summary), origin)
 
@@ -125,6 +152,12 @@ class Pipeline:
         other.settings = cast(Settings, self.settings | changes)
         return other
 
+    def as_given(self) -> Self:
+        """A copy that is not fitted, and has the choices of this one as its settings."""
+        other = self.with_settings(**({} if self.choices is None else self.choices.as_settings() | {"init": "kmeans"}))
+        other.choices = other.blank = None
+        return other
+
     def images(self) -> dict[str, Any]:
         """The settings that are images."""
         settings: dict[str, Any] = dict(self.settings)
@@ -135,12 +168,19 @@ class Pipeline:
         parts = {name: np.asanyarray(image)[..., rows, columns] for name, image in self.images().items()}
         other = self.with_settings(**parts)
         if self.blank is not None:
-            other.blank = replace(self.blank, stokes=np.array(self.blank.stokes[..., rows, columns]))
+            other.blank = self.blank.cut(rows, columns)
         return other
+
+    def _settled(self) -> Choices:
+        if self.choices is None:
+            raise InputError("The pipeline has not been fitted; call its `fit` with a sample of frames first.")
+        return self.choices
 
     def _start(self, sample: ArrayLike, origin: Origin, show: Show) -> tuple[Observation, Choices]:
         show("Checking the frames")
         measurement, choices = self.examine(sample, origin)
+        if not isinstance(self.instrument, Instrument):
+            self.instrument = self.instrument.for_frames(len(measurement.frames))
         if blank := self.blank_frames(choices.gamma):
             check_blank_size(blank.size, measurement.size)
             check_blank_bands(len(blank.instrument.each), len(measurement.instrument.each))
@@ -172,10 +212,18 @@ class Pipeline:
         errors = Errors(stokes, estimates, self.blank, method == "model" or observation.unseen is not None)
         choices = replace(self.choices, saturation=measurement.saturation_level)
         height, width = measurement.size
+        origin = origin.shrunk(measurement.instrument.shrink)
         record = Record(origin, measurement.instrument, self.settings, choices, f"{height} x {width} pixels")
         record = replace(record, planes=[measurement.corrections.as_json()])
-        saturated = count_saturated(measurement.saturated, measurement.size)
-        return Analysis(stokes, fit, saturated, Baseline.of(observation), record, measurement.corrections, errors)
+        return Analysis(
+            stokes,
+            fit,
+            measurement.without_samples(),
+            Baseline.of(observation),
+            record,
+            measurement.corrections,
+            errors,
+        )
 
 
 @documents(Settings)
@@ -199,9 +247,3 @@ def _dark_bound(sensor: Measurement) -> DarkBound | None:
     to_s0 = np.linalg.pinv(cells.matrix)[0]
     typical = np.median(mix(to_s0, thin(cells.frames)))
     return DarkBound(level, float(np.clip(level * to_s0.sum() / typical, 0, 1)))
-
-
-def count_saturated(saturated: np.ndarray | None, size: tuple[int, ...]) -> np.ndarray:
-    if saturated is None:
-        return np.zeros(size, np.uint8)
-    return saturated.reshape(-1, *size).sum(axis=0, dtype=np.uint16).clip(0, 255).astype(np.uint8)

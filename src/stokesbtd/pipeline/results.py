@@ -11,6 +11,7 @@ from stokesbtd.btd.model import Decomposition
 from stokesbtd.core.bands import band_colours, each_band, new_image
 from stokesbtd.core.instrument import Instrument
 from stokesbtd.core.label_colors import LABEL_COLORS
+from stokesbtd.core.pooling import shrunk
 from stokesbtd.core.quantity_table import STOKES, Quantity, by_image
 from stokesbtd.io.write.files import Image, write_csv, write_json, write_tiff
 from stokesbtd.io.write.folder import RECORD, RESULTS, staged
@@ -29,6 +30,14 @@ def stokes_images(stokes: np.ndarray, instrument: Instrument) -> dict[str, Image
         data = stokes.astype(np.float32, copy=False) if name == STOKES else _derive(stokes, tables)
         images[name] = Image(data, tuple(quantity.channel for quantity in group))
     return images
+
+
+def count_saturated(saturated: np.ndarray | None, size: tuple[int, ...], instrument: Instrument) -> np.ndarray:
+    """For each pixel of the result, from the flags of raw frames of this size."""
+    if saturated is None:
+        return np.zeros(instrument.result_size(size), np.uint8)
+    counts = saturated.reshape(-1, *size).sum(axis=0, dtype=np.uint16, keepdims=True)
+    return np.asarray(shrunk(counts, instrument.shrink)[0].clip(0, 255).astype(np.uint8))
 
 
 def map_names(n_states: int) -> tuple[str, ...]:

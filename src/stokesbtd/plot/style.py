@@ -8,14 +8,13 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Colormap, ListedColormap
 
+from stokesbtd.display import HUES
+
 UNDEFINED = "0.5"
 UNPHYSICAL = "#ff2a2a"
 SMALL = 8  # points
 
-# Red at 0 degrees, green at 60 and blue at 120, as is usual, but without the bright bands of "hsv".
-ANGLES = ListedColormap(
-    np.cos(np.pi * (np.arange(256)[:, None] / 256 - np.arange(3) / 3)) ** 2, "angles"
-).with_extremes(bad=UNDEFINED)
+ANGLES = ListedColormap(HUES, "angles").with_extremes(bad=UNDEFINED)
 
 
 def shades(name: str, over: str | None = None) -> Colormap:

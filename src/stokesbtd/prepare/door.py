@@ -32,6 +32,7 @@ def measure(
     settings: Settings,
     origin: Origin | None = None,
     what: str = _INPUT,
+    check_pattern: bool = True,
 ) -> Measurement:
     """Check what a user passed, and correct it. Nothing under a mask reaches the result."""
     origin = origin or Origin.of(source)
@@ -43,7 +44,7 @@ def measure(
     dark = as_image(dark_level(instrument, settings), "dark", frames.shape)
 
     measurement = _without_missing(frames, instrument, settings["mask"])
-    if instrument.cell and settings["check_order"]:
+    if instrument.cell and check_pattern and settings["check_order"]:
         check_mosaic(measurement.frames[0], instrument.bayer, what)
     measurement = _with_saturation(measurement, settings["saturation"])
     if settings["noise"] is not None:
@@ -105,6 +106,9 @@ def check_layout(
         )
     if settings["check_order"]:
         check_named_angles(instrument.angles, origin.channel_names)
+    if settings["half_size"] and not instrument.cell:
+        raise InputError("`half_size` applies to the raw image of a polarization camera; leave it out.")
+    instrument = replace(instrument, shrink=2 if settings["half_size"] else 1)
     if instrument.bayer:
         if any(position[axis][0] % 4 for position in origin.positions for axis in ("rows", "columns")):
             raise InputError("The `region` starts inside the colour pattern; start it at multiples of 4.")

@@ -10,6 +10,7 @@ from stokesbtd.core.birefringence import divide_by_blank
 from stokesbtd.core.matrix import mix
 from stokesbtd.core.measurement import Measurement
 from stokesbtd.core.motion import Motion
+from stokesbtd.core.pooling import shrunk_part
 from stokesbtd.core.preview import thin
 from stokesbtd.prepare.corrections import registered
 from stokesbtd.prepare.motion.blank_motion import find_blank_motion
@@ -45,7 +46,7 @@ class Blank:
         for estimate, light in zip(estimates, means[:, 0], strict=True):
             estimate.stokes[:, estimate.stokes[0] < _DARKEST * light] = 0
             variances = thin(estimate.variances).mean(axis=(1, 2), keepdims=True)
-            like.append(Estimate(np.empty(0), estimate.channels, variances, estimate.period))
+            like.append(Estimate(np.empty(0), estimate.channels, variances, estimate.sampling))
         mean, pole = means.mean(axis=0), int(measurement.instrument.circular_light)
         if not pole and len(mean) == 4 and abs(mean[3]) > mean[0] / 2:
             pole = int(np.sign(mean[3]))
@@ -53,6 +54,11 @@ class Blank:
 
     def band(self, index: int) -> "Blank":
         return Blank(each_band(self.stokes)[index], (self.brightness[index],), self.pole, (self.like[index],))
+
+    def cut(self, rows: slice, columns: slice) -> "Blank":
+        """A copy for a part of the raw frames."""
+        rows, columns = (shrunk_part(part, self.like[0].sampling[1]) for part in (rows, columns))
+        return replace(self, stokes=np.array(self.stokes[..., rows, columns]))
 
     def divide(self, stokes: np.ndarray) -> np.ndarray:
         pairs = zip(each_band(stokes), each_band(self.stokes), strict=True)

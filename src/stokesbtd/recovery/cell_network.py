@@ -43,37 +43,59 @@ def network_inputs(places: np.ndarray, removed: np.ndarray) -> tuple[np.ndarray,
 
 def reach(period: int) -> int:
     """In periods: one for the shares, and one for each layer but the last."""
-    return len(_layers(period)["network"])
+    return len(_layers(period))
 
 
-def run_network(raw: np.ndarray, removed: np.ndarray, period: int) -> np.ndarray:
-    """A (channels, H, W) image from a tile of whole periods. Within `reach` of the rim it means nothing."""
-    inputs, means, shares = network_inputs(_by_place(raw, period), _by_place(removed, period))
-    first, *inner, last = _layers(period)["network"]
+def run_network(raw: np.ndarray, removed: np.ndarray | None, period: int) -> np.ndarray:
+    """(B, 4, P, P, h, w) frames, by their place in the period P. Within `reach` of the rim they mean nothing.
+
+    Unless something was `removed` from the samples, they keep their values.
+    """
+    places = _by_place(raw, period)
+    inputs, means, shares = network_inputs(places, 0 * places if removed is None else _by_place(removed, period))
+    first, *inner, last = _layers(period)
     trunk = _convolved(first, inputs, 1)
     branch = np.zeros_like(trunk)
     for block, (before, after) in enumerate(zip(inner[::2], inner[1::2], strict=True)):
         branch.fill(0)
         _convolved(before, trunk, 2 * block + 2, branch, least=0)
         _convolved(after, branch, 2 * block + 3, trunk)
-    return _assembled(_convolved(last, trunk, len(inner) + 1), means, shares)
+    changes = _convolved(last, trunk, len(inner) + 1).reshape(-1, *places.shape)
+    for frame, mean, share in zip(changes, means, shares, strict=False):
+        frame += mean + share * changes[-1]  # the last is a change in brightness, which all channels share
+    if removed is None:
+        changes[channel_pattern(period).ravel(), range(period**2)] = places
+    return changes[:-1].reshape(-1, 4, period, period, *places.shape[1:])
 
 
 def run_filter(raw: np.ndarray) -> np.ndarray:
     """The same for a colour mosaic, quickly, by one linear filter that reaches one period."""
     places = _by_place(raw, 4)
-    return _assembled(_convolved(_layers(4)["filter"][0], places, 1), _means(places), np.empty((0, 0, 0), np.float32))
+    return _convolved(_whole_filter(), places, 1).reshape(3, 4, 4, 4, *places.shape[1:])
 
 
 @cache
-def _layers(period: int) -> dict[str, list[np.ndarray]]:
-    """Each is (outputs / 4, inputs, taps, 4)."""
-    layers: dict[str, list[np.ndarray]] = {}
+def _whole_filter() -> np.ndarray:
+    """The stored one gives only the changes to each channel's mean, and nothing for the samples themselves."""
+    with np.load(weights_file(4)) as stored:
+        weights = stored["filter0"].reshape(12, 16, 16, 3, 3)
+    own, places = channel_pattern(4).ravel(), np.arange(16)
+    weights[..., 1, 1] += _means(np.eye(16)[..., None])[:, None, :, 0]
+    weights[own, places] = 0
+    weights[own, places, places, 1, 1] = 1
+    return _grouped(weights.reshape(-1, 16, 3, 3))
+
+
+@cache
+def _layers(period: int) -> list[np.ndarray]:
     with np.load(weights_file(period)) as stored:
-        for name, weights in stored.items():
-            grouped = weights.reshape(-1, _OUTPUTS, weights.shape[1], weights[0, 0].size).transpose(0, 2, 3, 1)
-            layers.setdefault(name.rstrip("0123456789"), []).append(np.ascontiguousarray(grouped, np.float32))
-    return layers
+        return [_grouped(weights) for name, weights in stored.items() if name.startswith("network")]
+
+
+def _grouped(weights: np.ndarray) -> np.ndarray:
+    """(outputs / 4, inputs, taps, 4), as the kernel reads them."""
+    grouped = weights.reshape(-1, _OUTPUTS, weights.shape[1], weights[0, 0].size).transpose(0, 2, 3, 1)
+    return np.ascontiguousarray(grouped, np.float32)
 
 
 def _by_place(raw: np.ndarray, period: int) -> np.ndarray:
@@ -101,13 +123,6 @@ def _convolved(
     return sums
 
 
-def _assembled(changes: np.ndarray, means: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    period = 2 if len(means) == 4 else 4
-    frames = np.empty((len(means), period * means.shape[1], period * means.shape[2]), np.float32)
-    _assemble(changes.reshape(-1, period, period, *means.shape[1:]), means, shares, frames)
-    return frames
-
-
 @kernel
 def _convolve(
     weights: np.ndarray, image: np.ndarray, offsets: np.ndarray, rim: int, least: float, sums: np.ndarray
@@ -132,16 +147,3 @@ def _convolve(
             for index, summed in enumerate((a0, a1, a2, b0, b1, b2, c0, c1, c2, d0, d1, d2)):
                 at = (group * _OUTPUTS + index // 3) * area + start + index % 3 * LANES
                 store(sums, at, larger(load(sums, at) + summed, least))
-
-
-@kernel
-def _assemble(changes: np.ndarray, means: np.ndarray, shares: np.ndarray, frames: np.ndarray) -> None:
-    """Each channel is its mean, its own change and, if there are `shares`, its part of a change in brightness."""
-    period = changes.shape[1]
-    for c in range(len(frames)):
-        for row in range(frames.shape[1]):
-            y, i = divmod(row, period)
-            for j in range(period):
-                for x in range(means.shape[2]):
-                    shared = shares[c, y, x] * changes[-1, i, j, y, x] if len(shares) else np.float32(0)
-                    frames[c, row, period * x + j] = means[c, y, x] + changes[c, i, j, y, x] + shared

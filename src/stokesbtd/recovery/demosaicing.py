@@ -1,4 +1,4 @@
-"""Full-resolution frames from a complete mosaic, tile by tile."""
+"""Full-resolution frames, or combinations of them, from a complete mosaic, tile by tile."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,10 +9,16 @@ import numpy as np
 from stokesbtd.core.bands import each_band, new_image
 from stokesbtd.core.instrument import MOSAIC_ANGLES, Instrument
 from stokesbtd.recovery import cell_network, interpolation
+from stokesbtd.recovery.lanes import LANES, load, store
 from stokesbtd.recovery.pixelwise import result_type
+from stokesbtd.runtime.compiled import kernel
 from stokesbtd.runtime.threads import parallel_map
 
-_TILE = (192, 288)  # whole periods, like the margins
+_QUICK_TILE, _NETWORK_TILE = (192, 288), (352, 624)  # in pixels; the network's wide margin wants larger ones
+
+# From a tile's samples, and what denoising took from them, to (B, 4, P, P, H / P, W / P): for each band and corner
+# of the cell, a plane for each place in a period of P pixels.
+_Solver = Callable[[np.ndarray, np.ndarray | None], np.ndarray]
 
 
 def demosaic_samples(
@@ -22,67 +28,110 @@ def demosaic_samples(
     removed: np.ndarray | None = None,
     mixing: np.ndarray | None = None,
 ) -> np.ndarray:
-    """(4, [3,] H, W) frames at 0, 45, 90 and 135 degrees, or a `mixing` matrix times them.
+    """(4, [3,] H, W) frames at 0, 45, 90 and 135 degrees, or a `mixing` matrix times them; or their cells' means.
 
     `removed` is what denoising took from the samples. Without it they keep their values.
     """
-    period, corners = instrument.period, [instrument.cell.index(angle) for angle in MOSAIC_ANGLES]
-    solve, margin = _solver(period, corners, thorough)
-    red = divmod(instrument.bayer.index("r"), 2) if instrument.bayer else (0, 0)
-    starts = [range(-2 * offset, size, step) for offset, size, step in zip(red, raw.shape, _TILE, strict=True)]
-    shape = (3, *raw.shape) if instrument.bayer else raw.shape
-    result = new_image(4 if mixing is None else len(mixing), shape, result_type(raw))
+    period, shrink = instrument.period, instrument.shrink
+    corners = np.eye(4)[[instrument.cell.index(angle) for angle in MOSAIC_ANGLES]]
+    weights = ((corners if mixing is None else mixing @ corners) / shrink**2).astype(np.float32)
+    solve, margin, tile = _solver(instrument, thorough)
+    size = instrument.result_size(raw.shape)
+    result = new_image(len(weights), (3, *size) if instrument.bayer else size, result_type(raw))
 
     def fill(start: tuple[int, ...]) -> None:
-        """Tiles start on a red cell, so that one network serves all phases of the Bayer pattern."""
-        rows, columns = map(partial(_places, period=period, margin=margin), start, _TILE, raw.shape)
-        samples = _cut(raw, rows, columns)
-        frames = solve(samples, np.zeros_like(samples) if removed is None else _cut(removed, rows, columns))
-        window = [slice(max(first, 0), first + side) for first, side in zip(start, _TILE, strict=True)]
-        target = each_band(result)[..., window[0], window[1]]
-        top, left = (margin - min(first, 0) for first in start)
-        height, width = target.shape[2:]
-        frames = frames.reshape(-1, 4, *frames.shape[1:])[:, corners, top : top + height, left : left + width]
-        if mixing is None:
-            target[...] = frames
-        else:
-            target[...] = (mixing.astype(np.float32) @ frames.reshape(len(frames), 4, -1)).reshape(target.shape)
-        if removed is None and mixing is None:
-            _keep_samples(
-                raw[*window], target, corners, np.roll(cell_network.channel_pattern(period), (-top, -left), (0, 1))
-            )
+        rows, columns = map(partial(_places, period=period, margin=margin), start, tile, raw.shape)
+        frames = solve(_cut(raw, rows, columns), None if removed is None else _cut(removed, rows, columns))
+        top, left = (max(first, 0) // shrink for first in start)
+        bottom, right = (min((first + side) // shrink, end) for first, side, end in zip(start, tile, size, strict=True))
+        offsets = margin - min(start[0], 0), margin - min(start[1], 0)
+        _mix(frames, weights, offsets, shrink, (top, bottom, left, right), each_band(result))
 
+    # Tiles start on a red cell, so that one network serves all phases of the Bayer pattern.
+    red = divmod(instrument.bayer.index("r"), 2) if instrument.bayer else (0, 0)
+    starts = (range(-2 * cells, side, step) for cells, side, step in zip(red, raw.shape, tile, strict=True))
     parallel_map(fill, product(*starts))
     return result
 
 
-def _solver(period: int, corners: list[int], thorough: bool) -> tuple[Callable[..., np.ndarray], int]:
-    """What gives a tile's frames, and the margin that it needs. The network knows only the usual cells."""
-    if thorough and corners[0] + corners[2] == 3:  # crossed polarizers lie at opposite corners
-        return partial(cell_network.run_network, period=period), period * cell_network.reach(period)
-    if period == 4:
-        return lambda raw, _: cell_network.run_filter(raw), period
-    places = [divmod(corner, 2) for corner in corners]
-    return lambda raw, _: interpolation.interpolate_tile(raw, places), interpolation.REACH
+def _solver(instrument: Instrument, thorough: bool) -> tuple[_Solver, int, tuple[int, int]]:
+    """With the margin that it needs, and its tile. The network knows cells with crossed polarizers on a diagonal."""
+    period, crossed = instrument.period, instrument.crossed_corner
+    if thorough and crossed == 3:
+        return partial(cell_network.run_network, period=period), period * cell_network.reach(period), _NETWORK_TILE
+    if instrument.bayer:
+        return lambda raw, _: cell_network.run_filter(raw), period, _QUICK_TILE
+
+    def interpolate(raw: np.ndarray, _: np.ndarray | None) -> np.ndarray:
+        return interpolation.interpolate_tile(raw, crossed).reshape(1, 4, 1, 1, *raw.shape)
+
+    return interpolate, interpolation.REACH, _QUICK_TILE
 
 
-def _places(start: int, side: int, size: int, period: int, margin: int) -> np.ndarray:
+def _places(start: int, side: int, size: int, period: int, margin: int) -> slice | np.ndarray:
     """The rows or columns of a tile with its margin. Beyond the image they are mirrored, and the pattern goes on."""
-    length = min(side, -((start - size) // period) * period)
-    wanted = np.arange(start - margin, start + length + margin)
+    stop = start + min(side, -((start - size) // LANES) * LANES) + margin
+    if start >= margin and stop <= size:
+        return slice(start - margin, stop)
+    wanted = np.arange(start - margin, stop)
     mirrored = np.abs(size - 1 - np.abs(size - 1 - np.abs(wanted)))
-    places = mirrored - (mirrored - wanted) % period
     last = size - 1 - (size - 1 - wanted) % period
-    return np.clip(places, wanted % period, last)
+    return np.clip(mirrored - (mirrored - wanted) % period, wanted % period, last)
 
 
-def _cut(image: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    left = columns.min()
-    return image[rows, left : columns.max() + 1].astype(np.float32, copy=False).take(columns - left, axis=1)
+def _cut(image: np.ndarray, rows: slice | np.ndarray, columns: slice | np.ndarray) -> np.ndarray:
+    part = image[rows, columns] if isinstance(columns, slice) else image[rows].take(columns, axis=1)
+    return np.array(part, np.float32, order="C")
 
 
-def _keep_samples(raw: np.ndarray, frames: np.ndarray, corners: list[int], channels: np.ndarray) -> None:
-    period = len(channels)
-    for (i, j), channel in np.ndenumerate(channels):
-        band, corner = divmod(channel, 4)
-        frames[band, corners.index(corner), i::period, j::period] = raw[i::period, j::period]
+@kernel
+def _mix(
+    frames: np.ndarray,
+    weights: np.ndarray,
+    offsets: tuple[int, int],
+    shrink: int,
+    window: tuple[int, int, int, int],
+    result: np.ndarray,
+) -> None:
+    """Fill a window of the (B, n, H, W) result, from the tile's pixel at `offsets` on."""
+    period, width, corner = frames.shape[2], frames.shape[5], frames[0, 0].size
+    top, bottom, left, right = window
+    by_place, line = np.empty((period, width + LANES), np.float32), np.empty(period * width, np.float32)
+    for b in range(len(result)):
+        for row in range(top, bottom):
+            for k in range(len(weights)):
+                w0, w1, w2, w3 = weights[k, 0], weights[k, 1], weights[k, 2], weights[k, 3]
+                for j in range(period):
+                    for part in range(shrink):
+                        y, i = divmod(offsets[0] + shrink * (row - top) + part, period)
+                        start = 4 * b * corner + ((i * period + j) * frames.shape[4] + y) * width
+                        for x in range(0, width, LANES):
+                            at, place = start + x, j * (width + LANES) + x
+                            mixed = w0 * load(frames, at) + w1 * load(frames, at + corner)
+                            mixed += w2 * load(frames, at + 2 * corner) + w3 * load(frames, at + 3 * corner)
+                            store(by_place, place, mixed + load(by_place, place) if part else mixed)
+                if period > 1:
+                    _interleave(by_place, line)
+                _pool((line if period > 1 else by_place[0])[offsets[1] :], shrink, result[b, k, row, left:right])
+
+
+@kernel
+def _interleave(by_place: np.ndarray, line: np.ndarray) -> None:
+    """A loop for each period, since only a fixed stride vectorizes."""
+    if len(by_place) == 2:
+        for x in range(len(line) // 2):
+            line[2 * x], line[2 * x + 1] = by_place[0, x], by_place[1, x]
+    else:
+        for x in range(len(line) // 4):
+            for j in range(4):
+                line[4 * x + j] = by_place[j, x]
+
+
+@kernel
+def _pool(line: np.ndarray, shrink: int, target: np.ndarray) -> None:
+    if shrink == 1:
+        for x in range(len(target)):
+            target[x] = line[x]
+    else:
+        for x in range(len(target)):
+            target[x] = line[2 * x] + line[2 * x + 1]

@@ -5,6 +5,8 @@ from the pixels around it, whose state of polarization is trusted far more than 
 is saturated in every frame may be a stuck pixel, and gets no more light than it must have.
 """
 
+from typing import Any
+
 import numpy as np
 
 from stokesbtd.core.cone import is_physical
@@ -147,32 +149,43 @@ def _guess_from_neighbours(
 ) -> None:
     """The mean of the pixels around each, weighted by how well they fit its valid samples, so that edges hold."""
     size, height, width = image.shape
-    point = np.zeros(size)
+    third = np.float64(size == 4)
     for n in range(len(rows)):
-        total, least = 0.0, 1e-12 * normal[n, size, size] + 1e-140
+        form = _form(normal, n)
+        total = g0 = g1 = g2 = g3 = 0.0
+        least = 1e-12 * form[0] + 1e-70
         for row in range(max(rows[n] - _REACH, 0), min(rows[n] + _REACH + 1, height)):
             for column in range(max(columns[n] - _REACH, 0), min(columns[n] + _REACH + 1, width)):
-                if row == rows[n] and column == columns[n]:
-                    continue
-                for k in range(size):
-                    point[k] = image[k, row, column]
-                weight = 1 / (_misfit(normal, n, point) + least) ** 2
-                total += weight
-                for k in range(size):
-                    guesses[n, k] += (point[k] - guesses[n, k]) * (weight / total)
+                i, j = np.uint64(row), np.uint64(column)
+                s0, s1, s2, s3 = image[0, i, j], image[1, i, j], image[2, i, j], third * image[size - 1, i, j]
+                weight = (row != rows[n] or column != columns[n]) / (_misfit(form, s0, s1, s2, s3) + least) ** 2
+                total, g0, g1, g2, g3 = (
+                    total + weight,
+                    g0 + weight * s0,
+                    g1 + weight * s1,
+                    g2 + weight * s2,
+                    g3 + weight * s3,
+                )
+        share = 1 / total if total else 0.0
+        guesses[n, size - 1] = g3 * share
+        guesses[n, 0], guesses[n, 1], guesses[n, 2] = g0 * share, g1 * share, g2 * share
 
 
 @kernel
-def _misfit(normal: np.ndarray, n: int, point: np.ndarray) -> float:
+def _form(normal: np.ndarray, n: int) -> Any:
+    """The coefficients of `_misfit`, which then stay in registers. Those of s3 are arbitrary without it."""
+    m, y, k = normal[n], normal.shape[1] - 1, normal.shape[1] - 2
+    linear, squares = (m[0, y], m[1, y], m[2, y], m[k, y]), (m[0, 0], m[1, 1], m[2, 2], m[k, k])
+    return m[y, y], linear, squares, (m[0, 1], m[0, 2], m[0, k], m[1, 2], m[1, k], m[2, k])
+
+
+@kernel
+def _misfit(form: Any, s0: float, s1: float, s2: float, s3: float) -> float:
     """The sum of squares that a Stokes vector leaves of a pixel's valid samples."""
-    size = len(point)
-    squares = normal[n, size, size]
-    for i in range(size):
-        pull = -2 * normal[n, i, size]
-        for j in range(size):
-            pull += normal[n, i, j] * point[j]
-        squares += pull * point[i]
-    return max(squares, 0.0)
+    constant, (l0, l1, l2, l3), (q00, q11, q22, q33), (q01, q02, q03, q12, q13, q23) = form
+    squares = q00 * s0 * s0 + q11 * s1 * s1 + q22 * s2 * s2 + q33 * s3 * s3
+    products = s0 * (q01 * s1 + q02 * s2 + q03 * s3 - l0) + s1 * (q12 * s2 + q13 * s3 - l1) + s2 * (q23 * s3 - l2)
+    return max(constant + squares + 2 * (products - s3 * l3), 0.0)
 
 
 @kernel
@@ -188,7 +201,7 @@ def _fit_pixels(
 ) -> None:
     """Turn (N, K) guesses into fits that reach the (M, N) bounds. `normal` is left holding each fit's metric."""
     size = matrix.shape[1]
-    system, guess = np.zeros((size, size + 1)), np.empty(size)
+    system, guess = np.zeros((size, size + 1)), np.zeros(4)
     for n in range(len(fits)):
         squares = 0.0
         for i in range(size):
@@ -196,7 +209,8 @@ def _fit_pixels(
             squares += guess[i] ** 2
         trust = least_trust
         if tolerances[n] > 0:  # a guess that misses by more than the noise explains is itself wrong
-            trust += tolerances[n] / max(_misfit(normal, n, guess) - tolerances[n], tolerances[n])
+            misfit = _misfit(_form(normal, n), guess[0], guess[1], guess[2], guess[3])
+            trust += tolerances[n] / max(misfit - tolerances[n], tolerances[n])
         for i in range(size):
             system[i, size] = normal[n, i, size]
             for j in range(size):

@@ -5,104 +5,193 @@ or both, and the p_k hold the polarization. They vary far more slowly than the b
 and smoothed, and the detail of the brightness is then read from every raw pixel. A sharp edge leaks into a
 demodulated p_k as a ripple at the carrier's own frequency. Pixels count less the more they ripple, so an edge takes
 its polarization from beside it.
+
+The planes of a tile lie one after another in a flat work space, and are named by where they start. Each filter spoils
+a little more of their rim, and what wraps around from row to row stays in it.
 """
 
-from itertools import product
+import threading
+from typing import Any
 
 import numpy as np
 
+from stokesbtd.recovery.lanes import LANES, aligned_zeros, larger, load, splat, store
 from stokesbtd.runtime.compiled import kernel
 
 REACH = 16  # of the filters, end to end
-_CARRIERS = ((0, 1), (1, 0), (1, 1))  # whether each flips with the row, and with the column
 _LEAST_RIPPLE = 3e-3  # in degree of polarization: below it, pixels count alike
 _LEAST_TURN = 0.04  # a change of polarization over two pixels that still counts as slow
 _CROSSED = 0.2  # keeps the detail from being read off a pixel whose polarizer blocks the light
+# The first four planes are spare, and in the end hold the frames. There are three each of plain and smooth depths.
+_SCALE, _LEVEL, _PLAIN, _DEPTHS, _LAST = 4, 5, 6, 9, 12
+_PLANES = _LAST + 1
+_SIGNS = np.resize(np.array([1, -1], np.float32), LANES)
+_spaces = threading.local()
 
 
-def _taps(*half: float) -> np.ndarray:
-    taps = np.array([*half[:0:-1], *half], np.float32)
-    return taps / taps.sum()
+def _taps(*half: float) -> tuple[np.float32, ...]:
+    """From the middle outward."""
+    return tuple(np.float32(tap / (2 * sum(half) - half[0])) for tap in half)
 
 
 _TENT = _taps(2, 1)
-_WIDE = _taps(*np.arange(8, 0, -1))
-# Each pair of filters runs (across, along) the direction in which a carrier flips.
-_STEADY = _taps(1), _taps(3, 2)
-_POOL = _taps(1, 0.55, 0.1), _taps(1, 0.08)
-_SMOOTH = _taps(*np.exp(-np.arange(3) / 0.5)), _taps(*np.exp(-np.arange(5) / 1.1))
+_WIDE = _taps(*range(8, 0, -1))
+_STEADY = _taps(3, 2)
+# Each pair of filters runs across and along the direction in which a carrier flips.
+_POOL_ACROSS, _POOL_ALONG = _taps(1, 0.55, 0.1), _taps(1, 0.08)
+_SMOOTH_ACROSS, _SMOOTH_ALONG = _taps(*np.exp(-np.arange(3) / 0.5)), _taps(*np.exp(-np.arange(5) / 1.1))
 
 
-def interpolate_tile(raw: np.ndarray, corners: list[tuple[int, int]]) -> np.ndarray:
-    """The frames of the cell's corners, row by row. Within REACH of the rim they mean nothing.
+def interpolate_tile(raw: np.ndarray, crossed: int) -> np.ndarray:
+    """The (4, H, W) frames of the cell's corners, row by row. They last until this thread's next call.
 
-    `corners` are the rows and columns in the cell of 0, 45, 90 and 135 degrees.
+    W is a multiple of 16. `crossed` is the corner whose polarizer is at right angles to that of the first.
     """
-    row_signs, column_signs = (1 - 2 * (np.arange(size, dtype=np.float32) % 2) for size in raw.shape)
-    signs = dict(zip(_CARRIERS, (column_signs, row_signs[:, None], row_signs[:, None] * column_signs), strict=True))
-    scale = _filter(np.abs(raw), _TENT, _TENT) + np.float32(1e-37)  # the brightness, also where counts are negative
-    level = _filter(raw, _TENT, _TENT) / scale
-    plain = {carrier: _filter(raw * signs[carrier], _TENT, _TENT) / scale for carrier in _CARRIERS}
-
-    # Orthogonal polarizers add up to the same, so the carrier on which they agree is empty for an ideal sensor.
-    empty = next(c for c in _CARRIERS if _sign(c, corners[0]) == _sign(c, corners[2]))
-    imbalance = plain.pop(empty)
-    depths = {empty: _filter(imbalance, _WIDE, _WIDE)}
-    texture = 0.3 * (imbalance - depths[empty]) ** 2
-    for carrier, rough in plain.items():
-        steady = _oriented(rough, _STEADY, carrier)
-        weights = 1 / (_oriented((rough - steady) ** 2 + texture, _POOL, carrier) + _LEAST_RIPPLE**2)
-        depths[carrier] = _oriented(weights * steady, _SMOOTH, carrier) / _oriented(weights, _SMOOTH, carrier)
-
-    # Where the polarization changes more than the brightness, none of that holds, and plain interpolation is better.
-    turning = _filter(np.add(*(_steepness(depths[carrier]) for carrier in plain)), _TENT, _TENT)
-    shading = 2 * _filter(_steepness(scale, relative=True), _TENT, _TENT) + _LEAST_TURN**2
-    trust = shading / (shading + turning)
-    for carrier in plain:
-        depths[carrier] = plain[carrier] + trust * (depths[carrier] - plain[carrier])
-
-    own = level + sum(depths[carrier] * signs[carrier] for carrier in _CARRIERS)
-    brightness = scale + trust * (raw - scale * own) * own * ((1 + _CROSSED) / (own**2 + _CROSSED))
-    frames = np.array([level] * 4)
-    for share, corner in zip(frames, product((0, 1), (0, 1)), strict=True):
-        for carrier in _CARRIERS:
-            (np.add if _sign(carrier, corner) > 0 else np.subtract)(share, depths[carrier], out=share)
-        share *= brightness
-    return frames
-
-
-def _steepness(image: np.ndarray, relative: bool = False) -> np.ndarray:
-    """The squared gradient, over two pixels."""
-    flat, squares = image.ravel(), np.zeros(image.size, np.float32)
-    for step in (1, image.shape[1]):
-        before, after = flat[: -2 * step], flat[2 * step :]
-        squares[step:-step] += (2 * (after - before) / (after + before) if relative else after - before) ** 2
-    return squares.reshape(image.shape)
-
-
-def _sign(carrier: tuple[int, int], corner: tuple[int, int]) -> int:
-    return (-1) ** (carrier[0] * corner[0] + carrier[1] * corner[1])
-
-
-def _oriented(image: np.ndarray, pair: tuple[np.ndarray, np.ndarray], carrier: tuple[int, int]) -> np.ndarray:
-    return _filter(image, pair[carrier[0]], pair[carrier[1]])
-
-
-def _filter(image: np.ndarray, vertical: np.ndarray, horizontal: np.ndarray) -> np.ndarray:
-    """A separable filter. Within its reach of the border, the result is finite but means nothing."""
-    result = image.ravel()
-    for taps, step in ((vertical, image.shape[1]), (horizontal, 1)):
-        if len(taps) > 1:
-            source, result = result, np.empty_like(result)
-            _filter_flat(source, taps[len(taps) // 2 :], step, result)
-    return result.reshape(image.shape)
+    if len(getattr(_spaces, "work", ())) < _PLANES * raw.size:  # new memory costs more than the filters do
+        _spaces.work = aligned_zeros(_PLANES * raw.size // LANES)
+    # Crossed polarizers add up to the same, so the carrier on which they agree is empty for an ideal sensor.
+    empty = {1: 1, 2: 0, 3: 2}[crossed]
+    _interpolate(raw, _SIGNS, empty, _spaces.work)
+    return np.asarray(_spaces.work[: 4 * raw.size].reshape(4, *raw.shape))
 
 
 @kernel
-def _filter_flat(source: np.ndarray, half_taps: np.ndarray, step: int, result: np.ndarray) -> None:
-    for n in range(len(source)):
-        result[n] = half_taps[0] * source[n]
-    for t in range(1, len(half_taps)):
-        before, after, middle, tap = source[: -2 * t * step], source[2 * t * step :], result[t * step :], half_taps[t]
-        for n in range(len(after)):
-            middle[n] += tap * (before[n] + after[n])
+def _interpolate(raw: np.ndarray, signs: np.ndarray, empty: int, work: np.ndarray) -> None:
+    """The carriers flip with the column, the row, and both."""
+    area, width = raw.size, raw.shape[1]
+    scale, level, plain, depths, texture = _SCALE * area, _LEVEL * area, _PLAIN * area, _DEPTHS * area, _LAST * area
+    _demodulate(raw, signs, work, scale, level, plain)
+
+    imbalance, usual = plain + empty * area, depths + empty * area
+    for n in _inside(8, area, width):
+        store(work, n, _filter(work, imbalance + n, width, _WIDE))
+    for n in _inside(8, area, width):
+        mean = _filter(work, n, 1, _WIDE)
+        store(work, usual + n, mean)
+        store(work, texture + n, 0.3 * _square(load(work, imbalance + n) - mean))
+
+    first, second = (empty + 1) % 3, (empty + 2) % 3
+    for carrier in (first, second):
+        _smooth(work, plain + carrier * area, texture, depths + carrier * area, carrier, area, width)
+    _weigh_changes(work, scale, depths + first * area, depths + second * area, area, width)
+    _assemble(raw, signs, work, empty)
+
+
+@kernel
+def _inside(rim: int, area: int, width: int) -> range:
+    return range(rim * width, area - rim * width, LANES)
+
+
+@kernel
+def _square(values: Any) -> Any:
+    return values * values
+
+
+@kernel
+def _filter(work: np.ndarray, place: int, step: int, taps: tuple[np.float32, ...]) -> Any:
+    summed = taps[0] * load(work, place)
+    for t in range(1, len(taps)):
+        summed += taps[t] * (load(work, place - t * step) + load(work, place + t * step))
+    return summed
+
+
+@kernel
+def _demodulate(raw: np.ndarray, signs: np.ndarray, work: np.ndarray, scale: int, level: int, plain: int) -> None:
+    """The brightness, also where counts are negative, and the mean and the three carriers over it."""
+    area, width, flips = raw.size, raw.shape[1], load(signs, 0)
+    for row in range(2, len(raw) - 2):
+        flip = np.float32(1 - 2 * (row % 2))
+        for n in range(row * width, (row + 1) * width, LANES):
+            own, sides, ends, corners, size = load(raw, n) * 4, splat(0), splat(0), splat(0), splat(1e-36)
+            for step in (-1, 1):
+                side, end = load(raw, n + step) * 2, load(raw, n + step * width) * 2
+                left, right = load(raw, n + step * width - 1), load(raw, n + step * width + 1)
+                sides, ends, corners = sides + side, ends + end, corners + left + right
+                size += _size(side) + _size(end) + _size(left) + _size(right)
+            size += _size(own)
+            share = 1 / size
+            store(work, scale + n, size * (1 / 16))
+            store(work, level + n, (own + sides + ends + corners) * share)
+            store(work, plain + n, (own - sides + ends - corners) * share * flips)
+            store(work, plain + area + n, (own + sides - ends - corners) * share * flip)
+            store(work, plain + 2 * area + n, (own - sides - ends + corners) * share * flips * flip)
+
+
+@kernel
+def _size(values: Any) -> Any:
+    return larger(values, 0 - values)
+
+
+@kernel
+def _smooth(work: np.ndarray, rough: int, texture: int, depth: int, carrier: int, area: int, width: int) -> None:
+    """A carrier's depth, as a mean in which pixels count less the more they ripple."""
+    across, along = (width, 1) if carrier == 0 else (1, width)
+    a, b, c, d = 0, area, 2 * area, 3 * area
+    for n in _inside(7, area, width):
+        steady = _filter(work, rough + n, along, _STEADY)
+        store(work, a + n, steady)
+        store(work, b + n, _square(load(work, rough + n) - steady) + load(work, texture + n))
+    for n in _inside(8, area, width):
+        store(work, c + n, _filter(work, b + n, along, _POOL_ALONG))
+    for n in _inside(9, area, width):
+        weight = 1 / (_filter(work, c + n, across, _POOL_ACROSS) + _LEAST_RIPPLE**2)
+        store(work, b + n, weight)
+        store(work, a + n, weight * load(work, a + n))
+    for n in _inside(9, area, width):
+        store(work, c + n, _filter(work, a + n, across, _SMOOTH_ACROSS))
+        store(work, d + n, _filter(work, b + n, across, _SMOOTH_ACROSS))
+    for n in _inside(13, area, width):
+        store(work, depth + n, _filter(work, c + n, along, _SMOOTH_ALONG) / _filter(work, d + n, along, _SMOOTH_ALONG))
+
+
+@kernel
+def _weigh_changes(work: np.ndarray, scale: int, first: int, second: int, area: int, width: int) -> None:
+    """Where the polarization changes more than the brightness, plain interpolation is better.
+
+    The trust in the smooth depths takes the place of the texture.
+    """
+    turning, shading, trust = 0, area, _LAST * area
+    for n in _inside(14, area, width):
+        turn = shade = splat(0)
+        for step in (1, width):
+            turn += _square(load(work, first + n + step) - load(work, first + n - step))
+            turn += _square(load(work, second + n + step) - load(work, second + n - step))
+            after, before = load(work, scale + n + step), load(work, scale + n - step)
+            shade += _square((after - before) / (after + before))
+        store(work, turning + n, turn)
+        store(work, shading + n, 8 * shade)
+    for n in _inside(REACH, area, width):
+        turn = shade = splat(0)
+        for row, tap in ((-width, _TENT[1]), (0, _TENT[0]), (width, _TENT[1])):
+            turn += tap * _filter(work, turning + n + row, 1, _TENT)
+            shade += tap * _filter(work, shading + n + row, 1, _TENT)
+        store(work, trust + n, (shade + _LEAST_TURN**2) / (shade + _LEAST_TURN**2 + turn))
+
+
+@kernel
+def _assemble(raw: np.ndarray, signs: np.ndarray, work: np.ndarray, empty: int) -> None:
+    """The frames, in which each pixel keeps its own sample."""
+    area, width, flips = raw.size, raw.shape[1], load(signs, 0)
+    for row in range(REACH, len(raw) - REACH):
+        flip = np.float32(1 - 2 * (row % 2))
+        for n in range(row * width + REACH, (row + 1) * width - REACH, LANES):
+            scale, level, trust = (
+                load(work, _SCALE * area + n),
+                load(work, _LEVEL * area + n),
+                load(work, _LAST * area + n),
+            )
+            x, y = _depth(work, n, area, trust, empty == 0), _depth(work, area + n, area, trust, empty == 1)
+            both, sample = _depth(work, 2 * area + n, area, trust, empty == 2), load(raw, n)
+            own = level + (x + both * flip) * flips + y * flip
+            brightness = scale + trust * (sample - scale * own) * own * ((1 + _CROSSED) / (own * own + _CROSSED))
+            for corner in range(4):
+                down, across = np.float32(1 - 2 * (corner // 2)), np.float32(1 - 2 * (corner % 2))
+                value = brightness * (level + (x + both * down) * across + y * down)
+                is_own = (1 + flips * across) * ((1 + flip * down) * np.float32(0.25))
+                store(work, corner * area + n, is_own * sample + (1 - is_own) * value)
+
+
+@kernel
+def _depth(work: np.ndarray, place: int, area: int, trust: Any, is_empty: bool) -> Any:
+    plain, smooth = load(work, _PLAIN * area + place), load(work, _DEPTHS * area + place)
+    return smooth if is_empty else plain + trust * (smooth - plain)

@@ -117,6 +117,17 @@ def larger(_: Any, lanes: Any, other: Any) -> Any:
 
 
 @_instruction
+def if_less(_: Any, lanes: Any, limit: Any, chosen: Any, other: Any) -> Any:
+    """`chosen` in the lanes that are below the limit, and `other` in the rest."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values = [_as_lanes(context, builder, *pair) for pair in zip(arguments, signature.args, strict=True)]
+        return builder.select(builder.fcmp_ordered("<", *values[:2]), *values[2:])
+
+    return _lanes(lanes, limit, chosen, other), generate
+
+
+@_instruction
 def root(_: Any, lanes: Any) -> Any:
     """The square root of each lane."""
 

@@ -1,6 +1,6 @@
 """The Stokes image of a measurement, and the public functions that stop at it or before it."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal, Unpack
 
 import numpy as np
@@ -21,10 +21,10 @@ from stokesbtd.recovery.demosaicing import demosaic_samples
 from stokesbtd.recovery.local_axes import Channels
 from stokesbtd.recovery.mosaic import Mosaic
 from stokesbtd.recovery.patches import Denoised, denoise
-from stokesbtd.recovery.pixelwise import invert, least_squares
+from stokesbtd.recovery.pixelwise import least_squares
 from stokesbtd.recovery.uncertainty import Estimate
 from stokesbtd.runtime.errors import InputError
-from stokesbtd.runtime.threads import parallel_map, serial_blas
+from stokesbtd.runtime.threads import serial_blas
 
 # By the period of the pattern: what quick interpolation makes of noise of variance 1, in local axes.
 _INTERPOLATED = {1: (1.0,), 2: (1.35, 0.17, 0.17), 4: (0.9, 0.2, 0.2)}
@@ -46,23 +46,29 @@ class Recovery:
         if method == "patches":
             return self.denoised.image
         if self.mosaic:
-            return invert(self.mosaic.frames, self.measurement.matrix, in_cone=method == "cone")
+            return self.mosaic.stokes(in_cone=method == "cone")
         return least_squares(self.measurement, in_cone=method == "cone")
 
     def estimates(self, method: str) -> tuple[np.ndarray, list[Estimate]]:
         """The Stokes image, and each band of it with its errors. A model starts from patches."""
-        period = self.measurement.instrument.period
+        measurement, instrument = self.measurement, self.measurement.instrument
         if method in ("patches", "model"):
             stokes, variances, _ = self.denoised
         else:
             stokes = self.stokes(method)
             variances = np.ones((*stokes.shape[:-2], 1, 1), np.float32)
-            np.multiply(variances.T, _INTERPOLATED[period], out=variances.T)
-        flagged = self.mosaic.flagged() if self.mosaic else self.measurement
-        parts = zip(each_band(stokes), each_band(variances), flagged.bands, self.noises, strict=True)
+            np.multiply(variances.T, _INTERPOLATED[instrument.period], out=variances.T)
+        flags = measurement.without_samples()
+        parts = zip(each_band(stokes), each_band(variances), instrument.each, self.noises, strict=True)
         return stokes, [
-            Estimate(image, Channels.of(band.matrix, noise, band.peak), own, period, _if_flagged(band))
-            for image, own, band, noise in parts
+            Estimate(
+                image,
+                Channels.of(band.matrix, noise, measurement.peak),
+                own,
+                (instrument.period, instrument.shrink),
+                None if flags.valid is None else partial(_flags_of_band, flags, index),
+            )
+            for index, (image, own, band, noise) in enumerate(parts)
         ]
 
     @cached_property
@@ -75,14 +81,15 @@ class Recovery:
             denoised = self.mosaic.denoised(self.noises)
         else:
             denoised = denoise(least_squares(self.measurement), self.measurement.with_noises(self.noises))
-        parallel_map(lambda image: project_in_place(image.reshape(len(image), -1)), each_band(denoised.image))
+        for band in each_band(denoised.image):
+            project_in_place(band)
         if denoised.dark is not None:
             np.copyto(denoised.image, 0, where=denoised.dark)
         return denoised
 
 
-def _if_flagged(band: Measurement) -> Measurement | None:
-    return None if band.valid is None else band
+def _flags_of_band(flags: Measurement, index: int) -> Measurement:
+    return (Mosaic(flags).flagged() if flags.instrument.cell else flags).band(index)
 
 
 @documents(FrameSettings)

@@ -4,6 +4,7 @@ The error of a pixel is a sum of independent parts, each one a Stokes vector tim
 form passes through any linear step, and gives the error of any quantity. It is large, so it is made band by band.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -18,7 +19,12 @@ from stokesbtd.recovery.refinement import fine_detail
 
 # A mosaic cannot tell fine detail from polarization. These are the variances of the brightness and the polarization
 # (rows) for a unit of squared detail in each (columns), as fitted on real scenes whose four angles are all known.
-_LEAKS = {2: [[0.35, 2.0], [0.1, 3.0]], 4: [[0.35, 2.0], [0.1, 3.0]]}  # by the period of the pattern
+_LEAKS = {
+    (2, 1): [[0.35, 2.0], [0.1, 3.0]],
+    (4, 1): [[0.35, 2.0], [0.1, 3.0]],
+    (2, 2): [[0.02, 0.1], [0.02, 0.3]],
+    (4, 2): [[0.1, 0.5], [0.05, 1.0]],
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,8 +34,8 @@ class Estimate:
     stokes: np.ndarray  # (K, H, W)
     channels: Channels
     variances: np.ndarray  # in local axes: (K, H, W), one for each period of a mosaic, or (K, 1, 1) for all pixels
-    period: int = 1  # of the sampling pattern
-    flagged: Measurement | None = None  # which samples of each pixel were valid, unless all were
+    sampling: tuple[int, int] = (1, 1)  # the period of the pattern, and by how much the image is smaller
+    flagged: Callable[[], Measurement] | None = None  # tells which samples of each pixel were valid, unless all were
 
     def errors(self, rows: slice) -> np.ndarray:
         """(parts, K, rows, W)."""
@@ -57,7 +63,7 @@ class Estimate:
         if self.flagged is None:
             return None
         noise = self.channels.noise.scaled(self.channels.unit)
-        return GapErrors.of(self.stokes, self.flagged, noise, self.variances[0].size > 1)
+        return GapErrors.of(self.stokes, self.flagged(), noise, self.variances[0].size > 1)
 
     @cached_property
     def _to_stokes(self) -> np.ndarray:
@@ -67,13 +73,13 @@ class Estimate:
         return np.asarray(self.channels.from_stokes.astype(stokes.dtype) @ stokes.reshape(len(stokes), -1))
 
     def _variances(self, rows: slice) -> np.ndarray:
-        variances = self.variances
-        if variances[0].size > 1 and self.period > 1:
-            variances = variances[:, np.arange(rows.start, rows.stop) // self.period]
-            variances = variances.repeat(self.period, axis=2)[..., : self.stokes.shape[2]]
+        variances, cell = self.variances, self.sampling[0] // self.sampling[1]
+        if variances[0].size > 1 and cell > 1:
+            variances = variances[:, np.arange(rows.start, rows.stop) // cell]
+            variances = variances.repeat(cell, axis=2)[..., : self.stokes.shape[2]]
         elif variances[0].size > 1:
             variances = variances[:, rows]
-        return variances + self._leaks(rows) if self.period > 1 else variances
+        return variances + self._leaks(rows) if self.sampling in _LEAKS else variances
 
     def _leaks(self, rows: slice) -> np.ndarray:
         wide = slice(max(rows.start - 1, 0), min(rows.stop + 1, self.stokes.shape[1]))
@@ -82,4 +88,4 @@ class Estimate:
         squares = self.channels.to_local(self._in_channels(stokes), detail[None])[0][0] ** 2
         energies = np.array([squares[0], squares[1:].mean(axis=0)]).reshape(2, *stokes.shape[1:])
         pooled = box_sums(energies, 3)[:, rows.start - wide.start : rows.stop - wide.start]
-        return np.tensordot(np.array(_LEAKS[self.period], np.float32)[[0, 1, 1]] / 9, pooled, 1)
+        return np.tensordot(np.array(_LEAKS[self.sampling], np.float32)[[0, 1, 1]] / 9, pooled, 1)

@@ -34,7 +34,7 @@ class SharpMaps:
         """Those that a low-rank model of these maps would need."""
         return needed_ranks(self.maps, self.shape, np.zeros(len(self.s)))
 
-    def maps(self, rows: slice) -> np.ndarray:
+    def maps(self, rows: slice | np.ndarray) -> np.ndarray:
         if self.shares is not None:
             return self.shares[:, rows] * self.light[rows]
         return (self.labels[rows] == np.arange(1, len(self.s) + 1, dtype=np.uint8)[:, None, None]) * self.light[rows]

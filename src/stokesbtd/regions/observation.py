@@ -5,6 +5,8 @@ from functools import cached_property
 import numpy as np
 
 from stokesbtd.core.measurement import Measurement
+from stokesbtd.core.pooling import shrunk
+from stokesbtd.core.settings import PER_PIXEL
 from stokesbtd.recovery.blank import Blank
 from stokesbtd.recovery.recover import Recovery
 from stokesbtd.recovery.uncertainty import Estimate
@@ -12,13 +14,15 @@ from stokesbtd.regions.points import Points
 
 
 class Observation:
-    def __init__(self, measurement: Measurement, blank: Blank | None = None) -> None:
+    def __init__(self, measurement: Measurement, blank: Blank | None = None, method: str = "patches") -> None:
+        """Labels and maps are read from the image that this `method` gives."""
         self.measurement, self.blank, self.recovery = measurement, blank, Recovery(measurement)
+        self.method = method
         self._results: dict[bool | str, tuple[np.ndarray, list[Estimate]]] = {}
 
     def recovered(self, method: str) -> tuple[np.ndarray, list[Estimate]]:
         """The Stokes image as it is reported, and the estimate that each band comes from."""
-        key = method in ("pinv", "cone") and method
+        key = method in PER_PIXEL and method
         if key not in self._results:
             stokes, estimates = self.recovery.estimates(method)
             stokes = stokes if self.blank is None else self.blank.divide(stokes)
@@ -27,7 +31,7 @@ class Observation:
 
     @cached_property
     def points(self) -> Points:
-        return Points.of(*self.recovered("patches"))
+        return Points.of(*self.recovered(self.method))
 
     @cached_property
     def frames(self) -> Measurement:
@@ -38,9 +42,10 @@ class Observation:
     def empty(self) -> np.ndarray | None:
         """(H, W), true where a pixel has no sample."""
         present = self.measurement.present
-        if present is None or (seen := present.reshape(-1, *self.measurement.size).any(axis=0)).all():
+        if present is None:
             return None
-        return np.asarray(~seen)
+        seen = shrunk(present.reshape(-1, *self.measurement.size), self.measurement.instrument.shrink).any(axis=0)
+        return None if seen.all() else np.asarray(~seen)
 
     @cached_property
     def unseen(self) -> np.ndarray | None:

@@ -5,19 +5,23 @@ Numba's cache does not notice edits to a callee in another file, so a kernel cal
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numba
 
 Function = TypeVar("Function", bound=Callable)
 
-# Not fastmath=True: that also assumes there is no NaN, which blinds isnan.
-_FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "fastmath": {"reassoc", "contract", "arcp", "nsz"},  # True also assumes there is no NaN, which blinds isnan
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
 
 
 def kernel(function: Function) -> Function:
     """Compile a serial loop that releases the GIL, and cache it on disk."""
-    dispatcher = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
+    dispatcher = numba.njit(**_OPTIONS)(function)
     with suppress(RuntimeError):  # nowhere to write: compile on each run instead
         dispatcher.enable_caching()
     return cast(Function, dispatcher)

@@ -81,7 +81,7 @@ def write_csv(path: Path, rows: Sequence[dict[str, Any]]) -> None:
 def write_json(path: Path, record: dict[str, Any]) -> None:
     """Strict JSON: arrays become lists, and NaN becomes null."""
     with write_whole(path, durable=True) as file:
-        file.write(json.dumps(_plain(record), indent=2, allow_nan=False).encode() + b"\n")
+        file.write(json.dumps(plain(record), indent=2, allow_nan=False).encode() + b"\n")
 
 
 def display_range(channel: np.ndarray) -> tuple[float, float]:
@@ -99,13 +99,14 @@ def _cell(value: Any) -> Any:
     return value
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
+    """What JSON can hold."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [plain(item) for item in value]
     if isinstance(value, float) and not math.isfinite(value):
         return None
     return str(value) if isinstance(value, Path) else value

@@ -24,7 +24,7 @@ class Pyramid:
     size: tuple[int, int]
     chunks: tuple[int, ...]  # side of a chunk at each level
     spacing: Spacing
-    origin: tuple[int, int]  # of the first pixel in the source
+    origin: tuple[float, float]  # of the first pixel in the source
     version: str
 
     def size_at(self, level: int) -> tuple[int, int]:

@@ -77,7 +77,7 @@ def _shown(job: Job, sums: dict[Plane, np.ndarray], name: str) -> dict[str, Any]
         plane = max(planes, key=lambda plane: np.log1p(sums[plane][0, :, 0]).sum())
     return {
         "title": f"{name}: {dataset.plane_name(plane)}" if dataset.n_planes > 1 else name,
-        "pixel_size_um": dataset.positions[plane.position].container.spacing.pixel,
+        "pixel_size_um": dataset.positions[plane.position].container.spacing.shrunk(job.instrument.shrink).pixel,
         "image": store.image_names(dataset)[plane.position],
         "time": plane.time,
         "z": plane.z,
@@ -89,7 +89,7 @@ def _plane_rows(job: Job, sums: dict[Plane, np.ndarray]) -> Iterator[dict[str, A
     has_sizes = all(position.container.spacing.pixel for position in job.dataset.positions)
     for plane, of_plane in sums.items():
         position = job.dataset.positions[plane.position]
-        spacing = position.container.spacing
+        spacing = position.container.spacing.shrunk(job.instrument.shrink)
         area = (spacing.pixel or 0) * (spacing.pixel_height or 0) * has_sizes
         where = {
             "position": position.name,

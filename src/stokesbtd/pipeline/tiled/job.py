@@ -16,6 +16,7 @@ from stokesbtd import __version__
 from stokesbtd.core.instrument import Instrument
 from stokesbtd.core.measurement import Corrections
 from stokesbtd.core.origin import Origin
+from stokesbtd.core.pooling import shrunk_part
 from stokesbtd.io.container import overlap
 from stokesbtd.io.dataset import Dataset, Plane
 from stokesbtd.pipeline.choices import Choices
@@ -99,8 +100,13 @@ class Job:
             pipeline = pipeline.with_settings(register=motion, flicker=gains)
         pipeline = pipeline.crop(*wide)
         if self.pipeline.blank is not None:
-            pipeline.blank = replace(self.pipeline.blank, stokes=np.array(np.asarray(blank)[..., rows, columns]))
+            pipeline.blank = replace(self.pipeline.blank, stokes=np.asarray(blank)).cut(rows, columns)
         return self.dataset.read(plane, *wide), pipeline
+
+    def core_of_result(self, tile: Tile) -> tuple[slice, slice]:
+        """What a tile owns of the result for its window."""
+        shrink = self.instrument.shrink
+        return shrunk_part(tile.rows.core_in_window, shrink), shrunk_part(tile.columns.core_in_window, shrink)
 
     def check_wanted(self) -> None:
         """A task can outlive its driver. It must not write into the run that comes after."""

@@ -10,7 +10,7 @@ from stokesbtd.core.settings import Settings, documents
 from stokesbtd.io.dataset import Dataset
 from stokesbtd.io.formats.ome_zarr import require_large
 from stokesbtd.io.layout.sources import Source
-from stokesbtd.pipeline.pipeline import Show, show_nothing
+from stokesbtd.pipeline.pipeline import Pipeline, Show, show_nothing
 from stokesbtd.pipeline.series import SeriesSettings, open_series
 from stokesbtd.pipeline.tiled.result import IncompleteError, SeriesResult
 
@@ -18,7 +18,7 @@ from stokesbtd.pipeline.tiled.result import IncompleteError, SeriesResult
 @documents(Settings)
 def run_series(
     source: Source | Dataset,
-    instrument: InstrumentLike,
+    instrument: InstrumentLike | Pipeline,
     output: str | os.PathLike,
     *,
     tile: int = 2048,
@@ -36,7 +36,7 @@ def run_series(
     `source` is what `open_dataset` takes or returns. `instrument` and the other keywords are those of `analyze`, and
     those of `open_dataset` that pick channels, planes and a region. `workers` single-threaded processes are started
     on this machine, by default one a core, unless `scheduler` is a Dask `Client`, a cluster or its address. `inputs`
-    are further files that must not be replaced.
+    are further files that must not be replaced. A fitted `Pipeline` can stand for the instrument and the settings.
 
     A call that was interrupted resumes when it is repeated. If planes are unreadable, the rest is written and an
     `InputError` names them; its `result` is what would have been returned.
@@ -44,7 +44,8 @@ def run_series(
     require_large("zarr", "loky", "distributed")
     from stokesbtd.pipeline.tiled.steps import SeriesRun
 
-    run = SeriesRun(*open_series(source, instrument, settings), tile, zarr_version, progress or show_nothing)
+    dataset, pipeline = open_series(source, instrument, settings)
+    run = SeriesRun(dataset, pipeline.as_given(), tile, zarr_version, progress or show_nothing)
     result = SeriesResult.of(*run.write(output, overwrite, report, inputs, scheduler, workers))
     if result.unreadable:
         raise IncompleteError(result)

@@ -48,8 +48,9 @@ class SeriesRun:
         self.instrument = check_layout(dataset.shape(), pipeline.instrument, self.settings, self.origin, dataset.name)
         if not isinstance(self.settings["init"], str):
             raise InputError("An earlier fit cannot start the tiles of a series; give its states as `states` instead.")
-        self.requests = make_requests(self.settings, size, self.instrument)
+        self.requests = make_requests(self.settings, self.instrument.result_size(size), self.instrument)
         shortest = min(span.window.stop - span.window.start for one in self.tiles for span in (one.rows, one.columns))
+        shortest //= self.instrument.shrink
         if np.max(self.requests[0].rank or 0) > shortest:
             raise InputError(
                 f"The rank is {self.requests[0].rank}, above the shortest side of a tile, {shortest}; lower it."
@@ -68,7 +69,7 @@ class SeriesRun:
         n_workers, n_threads = share_cores(
             workers, scheduler, self.tiles, self.dataset.n_frames, len(self.instrument.each)
         )
-        arrays = store.array_paths(store.image_sizes(self.dataset), self.tiling, self.settings["segment"])
+        arrays = store.array_paths(store.image_sizes(self.dataset), self.tiling, self.settings)
         others = [path for value in self.settings.values() for path in Origin.of(value).files]
         destination = Destination(output, overwrite, [*self.origin.files, *others, *inputs], arrays)
         options = {"tile": self.tiling.side, "zarr_version": self.zarr_version}
@@ -95,7 +96,8 @@ class SeriesRun:
             self.show("Writing the tables and the report")
             extent = f"{self.dataset.describe()}, in {len(self.tiles)} tile{'s' * (len(self.tiles) > 1)}"
             of_store: dict[str, Any] = {"top": {"fingerprint": digest(identity)}, "settings": options}
-            setup = Record(self.origin, self.instrument, self.settings, choices, extent, of_store=of_store)
+            origin = self.origin.shrunk(self.instrument.shrink)
+            setup = Record(origin, self.instrument, self.settings, choices, extent, of_store=of_store)
             record = finish(job, self.tiles, journal, setup, report)
         destination.publish(keep_journal=not record["complete"])
         return destination.final, record

@@ -1,7 +1,7 @@
 """The layout of the output: one image a position, with the Stokes image, its quantities, the maps and the errors."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
@@ -36,14 +36,14 @@ def label_names(segment: bool) -> list[str]:
     return [REGIONS] * segment + [SATURATED]
 
 
-def array_paths(sizes: dict[str, tuple[int, int]], tiling: Tiling, segment: bool) -> list[str]:
+def array_paths(sizes: dict[str, tuple[int, int]], tiling: Tiling, settings: Mapping[str, Any]) -> list[str]:
     """Every array of a store whose images have these paths and sizes."""
-    parts = ["", *(f"labels/{name}" for name in label_names(segment))]
+    parts = ["", *(f"labels/{name}" for name in label_names(settings["segment"]))]
     return [
         PurePosixPath(image, part, str(level)).as_posix()
         for image, size in sizes.items()
         for part in parts
-        for level in range(len(tiling.chunks(size)))
+        for level in range(len(tiling.chunks(size, 2 if settings.get("half_size") else 1)))
     ]
 
 
@@ -53,16 +53,17 @@ def recorded_arrays(record: dict[str, Any]) -> list[str]:
         position["image"]: (len(range(*position["rows"])), len(range(*position["columns"])))
         for position in record["input"]["positions"]
     }
-    return array_paths(sizes, Tiling(record["settings"]["tile"]), record["settings"]["segment"])
+    return array_paths(sizes, Tiling(record["settings"]["tile"]), record["settings"])
 
 
 def pyramid(job: Job, index: int) -> Pyramid:
     position = job.dataset.positions[index]
-    spacing = position.container.spacing
+    spacing = position.container.spacing.shrunk(job.instrument.shrink)
     spacing = replace(spacing, time=_step(spacing.time, position.times), z=_step(spacing.z, position.z))
-    origin = position.rows.start, position.columns.start
-    planes = len(position.times), len(position.z)
-    return Pyramid(planes, position.size, job.tiling.chunks(position.size), spacing, origin, job.zarr_version)
+    shrink, planes = job.instrument.shrink, (len(position.times), len(position.z))
+    top, left = ((part.start + (shrink - 1) / 2) / shrink for part in (position.rows, position.columns))
+    size, chunks = job.instrument.result_size(position.size), job.tiling.chunks(position.size, shrink)
+    return Pyramid(planes, size, chunks, spacing, (top, left), job.zarr_version)
 
 
 def _step(step: float | None, picked: Sequence[int]) -> float | None:

@@ -9,10 +9,12 @@ from stokesbtd.btd.decompose import fit_model
 from stokesbtd.btd.factors import blocks_of
 from stokesbtd.core.bands import each_band, join_bands
 from stokesbtd.core.matrix import mix
+from stokesbtd.core.pooling import shrunk_part
 from stokesbtd.io.container import overlap
 from stokesbtd.pipeline.choices import Choices
-from stokesbtd.pipeline.pipeline import Pipeline, count_saturated
+from stokesbtd.pipeline.pipeline import Pipeline
 from stokesbtd.pipeline.record import TileFacts, tile_facts
+from stokesbtd.pipeline.results import count_saturated
 from stokesbtd.pipeline.tiled import store
 from stokesbtd.pipeline.tiled.job import Job
 from stokesbtd.pipeline.tiled.journal import JOURNAL, Checksums
@@ -68,7 +70,7 @@ def survey_tile(job: Job, tile: Tile) -> TileSurvey:
     found = None
     if pipeline.settings["segment"] and has_signal(samples, job, pipeline, level) and _is_lit(pipeline):
         observation = pipeline.observe(raw, job.origin)
-        found = survey(observation.points, tile.rows.core_in_window, tile.columns.core_in_window)
+        found = survey(observation.points, *job.core_of_result(tile))
         shelve(job, tile, observation.recovery)
     return TileSurvey(float(samples.max()), level is not None, found)
 
@@ -100,6 +102,7 @@ def process_tile(job: Job, tile: Tile) -> tuple[TileFacts, Checksums]:
     if not has_signal(samples, job, pipeline, level) or not _is_lit(pipeline):
         return _write_empty(write, samples[..., *core] >= (level or np.inf)), write.checksums
     del samples
+    core = job.core_of_result(tile)
     observation = pipeline.observe(raw, job.origin)
     unshelve(job, tile, observation.recovery)
     analysis = pipeline.results(observation, job.origin)
@@ -124,15 +127,16 @@ def process_tile(job: Job, tile: Tile) -> tuple[TileFacts, Checksums]:
 
 def blend_tile(job: Job, tile: Tile) -> Checksums:
     """Write a tile's maps, faded into those of its neighbours, since two low-rank fits never quite meet."""
-    size = tile.rows.stop - tile.rows.start, tile.columns.stop - tile.columns.start
+    shrink = job.instrument.shrink
+    size = job.instrument.result_size((tile.rows.stop - tile.rows.start, tile.columns.stop - tile.columns.start))
     maps, total = _zeros(len(job.states), job, size), np.zeros(size, np.float32)
     for other in job.tiling.around(tile):
         path = job.store / _factors_name(other)
         if not path.is_file():  # empty or unreadable
             continue
-        rows, to_rows = overlap(other.rows.window, tile.rows.core)
-        columns, to_columns = overlap(other.columns.window, tile.columns.core)
-        down, across = other.rows.weights()[rows], other.columns.weights()[columns]
+        rows, to_rows = (shrunk_part(part, shrink) for part in overlap(other.rows.window, tile.rows.core))
+        columns, to_columns = (shrunk_part(part, shrink) for part in overlap(other.columns.window, tile.columns.core))
+        down, across = other.rows.weights()[::shrink][rows], other.columns.weights()[::shrink][columns]
         with np.load(path) as factors:
             a, b = factors["a"][..., rows] * down, factors["b"][..., columns] * across
             for one, block in zip(maps, blocks_of(tuple(factors["ranks"].tolist())), strict=True):
@@ -157,8 +161,9 @@ def _is_lit(pipeline: Pipeline) -> bool:
 
 def _write_empty(write: TileWriter, is_saturated: np.ndarray) -> TileFacts:
     """No light is a Stokes vector of 0, while a tile that is saturated all over stays NaN."""
-    job, size = write.job, is_saturated.shape[-2:]
-    saturated, stokes = count_saturated(is_saturated, size), _zeros(job.instrument.n_stokes, job, size)
+    job, saturated = write.job, count_saturated(is_saturated, is_saturated.shape[-2:], write.job.instrument)
+    size = saturated.shape
+    stokes = _zeros(job.instrument.n_stokes, job, size)
     if saturated.any():
         write.labels(store.SATURATED, saturated)
     else:

@@ -109,11 +109,11 @@ class Tiling:
                 number = tile.number + down * len(columns) + across
                 yield Tile(number, tile.plane, rows[row + down], columns[column + across])
 
-    def chunks(self, size: tuple[int, int]) -> tuple[int, ...]:
-        """The side of a chunk at each level of the pyramid."""
-        sides = [self.side]
+    def chunks(self, size: tuple[int, int], shrink: int) -> tuple[int, ...]:
+        """The side of a chunk at each level of the pyramid, for results that are `shrink` times smaller."""
+        sides = [self.side // shrink]
         while sides[-1] % 2 == 0 and sides[-1] > _SMALLEST_CHUNK:
-            if len(sides) > 1 and max(size) <= _OVERVIEW << (len(sides) - 1):
+            if len(sides) > 1 and max(size) <= shrink * _OVERVIEW << (len(sides) - 1):
                 break
             sides.append(sides[-1] // 2)
         return tuple(side >> (-(-side // _LARGEST_CHUNK) - 1).bit_length() for side in sides)

@@ -57,7 +57,8 @@ class TileWriter:
                 self._chunks("", level, (plane.time, channel, plane.z), image)
 
     def _chunks(self, part: str, level: int, place: tuple[int, ...], image: np.ndarray) -> None:
-        corner = self.tile.rows.start >> level, self.tile.columns.start >> level
+        step = self.job.instrument.shrink << level
+        corner = self.tile.rows.start // step, self.tile.columns.start // step
         for key, data in self.pyramid.encode(level, place, corner, image):
             self.file(str(self.image / part / key), data)
 
