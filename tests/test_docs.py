@@ -57,5 +57,5 @@ def test_links_lead_to_files(page):
 def test_every_option_is_documented(command, capsys):
     with pytest.raises(SystemExit):
         build_parser().parse_args([command, "--help"])
-    options = set(re.findall(r"--[a-z][a-z-]+", capsys.readouterr().out))
+    options = set(re.findall(r"  (--[a-z][a-z-]+[a-z])\b(?!-)", capsys.readouterr().out))
     assert options <= set(re.findall(r"--[a-z][a-z-]+", (ROOT / "docs/command-line.md").read_text("utf-8")))

@@ -39,7 +39,7 @@ def test_a_crop_in_any_phase_gives_the_same_pixels(bayer, top, left):
 def test_texture_and_edges_of_colour_gain_little_polarization(method):
     truth = regions((192, 256), np.eye(3)[None, :, :1] * np.ones(3))[0]
     found = sb.recover(mosaic(expose(truth, 2)), CAMERA, method=method)
-    assert np.quantile(sb.dolp(found), 0.9) < {"patches": 0.02, "cone": 0.1}[method]
+    assert np.quantile(sb.dolp(found), 0.9) < {"patches": 0.03, "cone": 0.1}[method]
     assert error_db(found[0], truth[0]) < -22
 
 

@@ -44,7 +44,7 @@ def check_mosaic(raw: np.ndarray, bayer: str, what: str) -> None:
             f"{what} has its two greens on the other diagonal than `bayer={bayer!r}` says; give {fitting}, {_INSIST}."
         )
     cells, scene = (np.quantile(np.abs(_waves(blocks, rate)[:2]), 0.75) for rate in (1 / 2, 2 / 5))
-    is_plain = not is_coloured and cells < _CLEAR / 2 * scene + 1e-5
+    is_plain = not is_coloured and cells < _CLEAR * scene + 1e-5
     if is_plain and (layout := next((one for one in _VIEWS if _are_views(raw, *one)), None)):
         raise InputError(
             f"{what} shows four views of one scene side by side, and no polarizer cells; read it with "
@@ -69,7 +69,7 @@ def _are_views(raw: np.ndarray, rows: int, columns: int) -> bool:
     height, width = raw.shape[0] // rows, raw.shape[1] // columns
     if min(height, width) < _BLOCK * 3 // 4:
         return False
-    cell = -(-max(height, width) // _VIEW_SIDE)
+    cell = max(-(-max(height, width) // _VIEW_SIDE), 2)  # single pixels are mostly noise
     parts = [
         raw[None, i * height : (i + 1) * height, j * width : (j + 1) * width] for i, j in np.ndindex(rows, columns)
     ]

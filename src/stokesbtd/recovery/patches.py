@@ -30,7 +30,6 @@ _HALVINGS = 3
 _TILE = (64, 256)
 _NEGLIGIBLE = 1e-6  # noise below this share of the peak is below what the float32 arithmetic would add
 _LEAST_SHARE = 0.01  # of the variance, in any component of a patch: estimates are no finer
-_SHARING_POWER = -0.4  # of the number of bands: what they take off the variance that the network expects of one
 _OVERLAP_POWER = 0.4  # see `_covariance`
 
 # A part of an image that starts at a multiple of TILE_ALIGNMENT (times the period for a mosaic) is recovered as
@@ -73,8 +72,7 @@ def denoise(stokes: np.ndarray, measurement: Measurement) -> Denoised:
         results = filter_patches(images[span], bands[span])
         for image, band in zip(images[span], bands[span], strict=True):
             filtered = results.pop(0)
-            refined, variance = refine(filtered)
-            variance[1:] *= len(together) ** _SHARING_POWER
+            refined, variance = refine(filtered, len(together))
             restore_points(filtered, refined, variance)
             channels, noisy = filtered.channels, filtered.noisy
             del filtered  # frees the second pass

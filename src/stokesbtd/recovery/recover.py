@@ -27,7 +27,7 @@ from stokesbtd.runtime.errors import InputError
 from stokesbtd.runtime.threads import serial_blas
 
 # By the period of the pattern: what quick interpolation makes of noise of variance 1, in local axes.
-_INTERPOLATED = {1: (1.0,), 2: (1.35, 0.17, 0.17), 4: (0.9, 0.2, 0.2)}
+_INTERPOLATED = {1: (1.0,), 2: (1.35, 0.17, 0.17), 4: (1.1, 0.2, 0.2)}
 
 
 class Recovery:

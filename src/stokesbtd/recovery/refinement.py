@@ -20,6 +20,7 @@ _LONE = 12.0  # a larger squared residual is lone detail, and says nothing of th
 # Added to the variance's logarithm, so that 95% intervals hold about that on real scenes: always, and for each unit of
 # an axis's weakness.
 _CALIBRATION, _WEAK_CALIBRATION = -0.17, 0.2
+_SHARING_POWER = -0.4  # of the number of bands
 _TRAINED_CORRELATION = -0.6, 0.85
 _MOST_DETAIL = 10.0  # deviations of the noise: stronger edges all look alike, so the change is never far above noise
 
@@ -56,18 +57,23 @@ class Filtered:
         return np.tanh(4 * box_sums(cells, _CELLS) / box_sums(np.ones_like(cells[0]), _CELLS))
 
 
-def refine(filtered: Filtered) -> tuple[np.ndarray, np.ndarray]:
-    """The final image, which takes the pilot's place in memory, and the variance of its error in local axes."""
+def refine(filtered: Filtered, n_bands: int = 1) -> tuple[np.ndarray, np.ndarray]:
+    """The final image, which takes the pilot's place in memory, and the variance of its error in local axes.
+
+    A band that was filtered with others has less error left than the network expects.
+    """
     channels, cleaned, result = filtered.channels, filtered.cleaned, filtered.pilot
     size, height, width = cleaned.shape
     variances, wide = np.empty_like(cleaned), filtered.wide_view()
     calibration = (_CALIBRATION + _WEAK_CALIBRATION * channels.weakness.clip(max=2))[:, None, None]
+    error_left = n_bands**_SHARING_POWER
+    calibration[1:] += np.log(error_left)
 
     def refine_band(rows: slice) -> None:
         inside = np.s_[:, REACH:-REACH, REACH : REACH + width]
         change, spread = run_network(*network_inputs(filtered, wide, rows), channels.weakness)
         change = channels.from_local(cleaned[:, rows].reshape(size, -1), change[inside].reshape(1, size, -1))
-        np.add(cleaned[:, rows], change.reshape(size, -1, width), out=result[:, rows])
+        np.add(cleaned[:, rows], error_left * change.reshape(size, -1, width), out=result[:, rows])
         np.exp(spread[inside] + calibration, out=variances[:, rows])
 
     parallel_map(refine_band, row_bands(height, width, max(_BAND_PIXELS, _FEWEST_ROWS * width)))

@@ -21,9 +21,9 @@ from stokesbtd.recovery.refinement import fine_detail
 # (rows) for a unit of squared detail in each (columns), as fitted on real scenes whose four angles are all known.
 _LEAKS = {
     (2, 1): [[0.35, 2.0], [0.1, 3.0]],
-    (4, 1): [[0.35, 2.0], [0.1, 3.0]],
+    (4, 1): [[1.0, 5.0], [0.12, 3.5]],
     (2, 2): [[0.02, 0.1], [0.02, 0.3]],
-    (4, 2): [[0.1, 0.5], [0.05, 1.0]],
+    (4, 2): [[0.25, 1.2], [0.05, 1.0]],
 }
 
 

@@ -23,7 +23,7 @@ def test_cores_cover_each_pixel_once_and_weights_add_up_to_one(side, length):
 @given(SIDES, LENGTHS)
 def test_no_chunk_of_any_level_is_shared_by_two_tiles(side, length):
     tiling = Tiling(side)
-    chunks = tiling.chunks((length, 1))
+    chunks = tiling.chunks((length, 1), 1)
     assert len(chunks) > 1
     for level, chunk in enumerate(chunks):
         assert chunk <= 1024
