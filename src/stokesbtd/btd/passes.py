@@ -18,7 +18,8 @@ from stokesbtd.runtime.threads import Result, parallel_map
 Step = Callable[[np.ndarray, np.ndarray, int], np.ndarray]
 
 _SMALL_PRODUCT = 10**6  # multiplications, up to which OpenBLAS does not repack
-_TILE_HEIGHT, _TILE_WIDTHS = 128, (64, 256)
+_TILE_HEIGHT, _TILE_WIDTHS = 128, (64, 128)
+_STRIP_PIXELS = 2**18  # more would leave the cache between two products
 _WORTH_THREADS = 2 * 10**7  # multiplications in one product with the whole image
 
 
@@ -29,7 +30,8 @@ class Passes:
         height, width = target.shape
         self.threaded = height * width * (sum(ranks) + 8 * len(ranks)) >= _WORTH_THREADS
         # Tall tiles for many columns, or the strips' shares of B's right-hand side would outweigh the image.
-        self.strips = _cut(height, max(_TILE_HEIGHT, sum(ranks) // 2), even=self.threaded)
+        tallest = max(min(_TILE_HEIGHT, _STRIP_PIXELS // width), sum(ranks) // 2, 16)
+        self.strips = _cut(height, tallest, even=self.threaded)
         self.columns = _cut(width, int(np.clip(_SMALL_PRODUCT // (_TILE_HEIGHT * max(ranks)), *_TILE_WIDTHS)))
         self.gaps = [target.gaps.within(rows, width) for rows in self.strips]
         self.tile_shape = self.strips[0].stop, self.columns[0].stop

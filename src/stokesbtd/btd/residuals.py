@@ -13,19 +13,22 @@ _PIXELS = 2**16
 def residuals(measurement: Measurement, terms: Terms, band: int) -> tuple[float, float, float | None]:
     """Cost (5), and the misfit over the frames and over the noise. Of a colour mosaic, only `band` counts."""
     (height, width), instrument = measurement.size, measurement.instrument
-    rows = np.arange(0, height, min(height * width // _PIXELS, height // 64) | 1)
+    step = min(height * width // _PIXELS, height // 64) | 1
+    rows = np.arange(0, height, step)
     share, unit, noise = len(rows) / height, measurement.peak or 1.0, measurement.noise
-    frames = np.multiply(measurement.frames[:, rows], 1 / unit, dtype=np.float32)
+    frames = np.multiply(measurement.frames[:, ::step], 1 / unit, dtype=np.float32)
     maps = terms.maps(rows // instrument.shrink)
     model = mix((measurement.matrix @ terms.s.T / unit).astype(maps.dtype), maps)
-    counted = np.ones(frames.shape, bool) if measurement.valid is None else measurement.valid[:, rows]
+    counted = np.ones((1, *frames.shape[1:]), bool) if measurement.valid is None else measurement.valid[:, rows]
     if instrument.cell:
         model = _as_mosaic(model, instrument.cell, rows, width, instrument.shrink)
     if instrument.bayer:
         is_own = np.reshape([colour == "rgb"[band] for colour in instrument.bayer], (2, 2))
         counted &= is_own[:, np.arange(width) // 2 % 2][rows // 2 % 2]
-    misfit = (model - frames) * counted
-    frames *= counted
+    misfit = np.subtract(model, frames, out=model)
+    if not counted.all():
+        misfit *= counted
+        frames *= counted
     cost, energy = float(np.vdot(misfit, misfit)), float(np.vdot(frames, frames))
     expected = 0.0 if noise is None else float(np.sum(noise.scaled(1 / unit).variance(frames) * counted))
     return (

@@ -3,7 +3,7 @@
 In memory one band follows another, so that each is a plain image.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,9 +19,9 @@ def each_band(image: np.ndarray) -> np.ndarray:
     return image.swapaxes(0, 1) if image.ndim == 4 else image[None]
 
 
-def new_image(count: int, shape: Sequence[int], dtype: DTypeLike) -> np.ndarray:
+def new_image(count: int, shape: Sequence[int], dtype: DTypeLike, empty: Callable = np.empty) -> np.ndarray:
     """An empty (count, *shape) image, for a `shape` of (H, W) or (B, H, W)."""
-    return np.moveaxis(np.empty((*shape[:-2], count, *shape[-2:]), dtype), -3, 0)
+    return np.moveaxis(empty((*shape[:-2], count, *shape[-2:]), dtype), -3, 0)
 
 
 def join_bands(images: Sequence[np.ndarray]) -> np.ndarray:

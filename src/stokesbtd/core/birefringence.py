@@ -44,8 +44,8 @@ def retardance(stokes: ArrayLike, wavelength: float | None) -> np.ndarray:
 
 @by_pieces
 def slow_axis(stokes: ArrayLike) -> np.ndarray:
-    s1, s2 = over_s0(stokes)[:2]
-    return half_angle(s1, -s2)
+    s = as_stokes(stokes)
+    return half_angle(s[0], s[1], -s[2])
 
 
 def correct_blank(stokes: ArrayLike, blank: ArrayLike, *, unrotate: bool = True) -> np.ndarray:

@@ -29,7 +29,7 @@ class Baseline:
     def stokes(self) -> np.ndarray:
         """Of a preview's pixels."""
         mosaic = Recovery(self.samples).mosaic
-        stokes = least_squares(mosaic.measurement(thin) if mosaic else self.samples)
+        stokes = thin(mosaic.stokes(in_cone=False)) if mosaic else least_squares(self.samples)
         if self.blank is not None:
             stokes = replace(self.blank, stokes=thin(self.blank.stokes)).divide(stokes)
         return stokes if self.unseen is None else np.where(thin(self.unseen), 0, stokes)

@@ -4,6 +4,7 @@ It sees the mosaic as one plane for each place in the pattern. It has no constan
 so its result scales with the light and flat areas stay flat. training/ makes the weights.
 """
 
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
@@ -68,10 +69,17 @@ def run_network(raw: np.ndarray, removed: np.ndarray | None, period: int) -> np.
     return changes[:-1].reshape(-1, 4, period, period, *places.shape[1:])
 
 
-def run_filter(raw: np.ndarray) -> np.ndarray:
-    """The same for a colour mosaic, quickly, by one linear filter that reaches one period."""
-    places = _by_place(raw, 4)
-    return _convolved(_whole_filter(), places, 1).reshape(3, 4, 4, 4, *places.shape[1:])
+def linear_filter(mixing: np.ndarray, shrink: int) -> Callable[[np.ndarray, object], np.ndarray]:
+    """A quick stand-in for a colour mosaic, which reaches one period. It mixes the corners and sums the pixels."""
+    side = 4 // shrink
+    summed = _whole_filter().reshape(3, 4, side, shrink, side, shrink, -1).sum(axis=(3, 5))
+    weights = _grouped((mixing @ summed.reshape(3, 4, -1)).reshape(-1, 16, 3, 3))
+
+    def run(raw: np.ndarray, _: object) -> np.ndarray:
+        places = _by_place(raw, 4)
+        return _convolved(weights, places, 1).reshape(3, len(mixing), side, side, *places.shape[1:])
+
+    return run
 
 
 @cache
@@ -83,7 +91,7 @@ def _whole_filter() -> np.ndarray:
     weights[..., 1, 1] += _means(np.eye(16)[..., None])[:, None, :, 0]
     weights[own, places] = 0
     weights[own, places, places, 1, 1] = 1
-    return _grouped(weights.reshape(-1, 16, 3, 3))
+    return np.asarray(weights)
 
 
 @cache

@@ -9,6 +9,7 @@ import numpy as np
 from stokesbtd.recovery.gaps import spread_inward
 from stokesbtd.recovery.pixelwise import result_type
 from stokesbtd.runtime.compiled import kernel
+from stokesbtd.runtime.recycling import recycled
 from stokesbtd.runtime.threads import parallel_map, row_bands
 
 _BLOCK = 16  # pixels a side that share one polarization
@@ -17,7 +18,7 @@ _MOST_EXCESS = 2.0  # over the least brightness that reaches the bounds
 
 def mend_clipped(raw: np.ndarray, saturated: np.ndarray, period: int, crossed: int) -> np.ndarray:
     """A float copy of the (H, W) image. `crossed` is the corner at right angles to the first."""
-    samples: np.ndarray = np.empty(raw.shape, result_type(raw))
+    samples = recycled(raw.shape, result_type(raw))
     blocks = [-(-side // _BLOCK) for side in raw.shape]
     patterns = np.zeros((period // 2, period // 2, 4, *blocks), samples.dtype)  # by colour and by corner
     tops = np.unique(np.flatnonzero(saturated.any(axis=1)) // 2 * 2)

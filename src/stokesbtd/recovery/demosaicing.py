@@ -12,9 +12,10 @@ from stokesbtd.recovery import cell_network, interpolation
 from stokesbtd.recovery.lanes import LANES, load, store
 from stokesbtd.recovery.pixelwise import result_type
 from stokesbtd.runtime.compiled import kernel
+from stokesbtd.runtime.recycling import recycled
 from stokesbtd.runtime.threads import parallel_map
 
-_QUICK_TILE, _NETWORK_TILE = (192, 288), (352, 624)  # in pixels; the network's wide margin wants larger ones
+_QUICK_TILE, _NETWORK_TILE = (128, 624), (352, 624)  # in pixels; the network's wide margin wants larger ones
 
 # From a tile's samples, and what denoising took from them, to (B, 4, P, P, H / P, W / P): for each band and corner
 # of the cell, a plane for each place in a period of P pixels.
@@ -36,16 +37,20 @@ def demosaic_samples(
     corners = np.eye(4)[[instrument.cell.index(angle) for angle in MOSAIC_ANGLES]]
     weights = ((corners if mixing is None else mixing @ corners) / shrink**2).astype(np.float32)
     solve, margin, tile = _solver(instrument, thorough)
+    pooled = shrink
+    if solve is None:  # a linear filter takes the mixing and the pooling into its weights
+        solve, weights, pooled = cell_network.linear_filter(weights, shrink), np.eye(len(weights), dtype=np.float32), 1
+    empty = np.empty if thorough or mixing is None else recycled
     size = instrument.result_size(raw.shape)
-    result = new_image(len(weights), (3, *size) if instrument.bayer else size, result_type(raw))
+    result = new_image(len(weights), (3, *size) if instrument.bayer else size, result_type(raw), empty)
 
     def fill(start: tuple[int, ...]) -> None:
         rows, columns = map(partial(_places, period=period, margin=margin), start, tile, raw.shape)
         frames = solve(_cut(raw, rows, columns), None if removed is None else _cut(removed, rows, columns))
         top, left = (max(first, 0) // shrink for first in start)
         bottom, right = (min((first + side) // shrink, end) for first, side, end in zip(start, tile, size, strict=True))
-        offsets = margin - min(start[0], 0), margin - min(start[1], 0)
-        _mix(frames, weights, offsets, shrink, (top, bottom, left, right), each_band(result))
+        down, across = ((margin - min(first, 0)) * pooled // shrink for first in start)
+        _mix(frames, weights, (down, across), pooled, (top, bottom, left, right), each_band(result))
 
     # Tiles start on a red cell, so that one network serves all phases of the Bayer pattern.
     red = divmod(instrument.bayer.index("r"), 2) if instrument.bayer else (0, 0)
@@ -54,13 +59,13 @@ def demosaic_samples(
     return result
 
 
-def _solver(instrument: Instrument, thorough: bool) -> tuple[_Solver, int, tuple[int, int]]:
+def _solver(instrument: Instrument, thorough: bool) -> tuple[_Solver | None, int, tuple[int, int]]:
     """With the margin that it needs, and its tile. The network knows cells with crossed polarizers on a diagonal."""
     period, crossed = instrument.period, instrument.crossed_corner
     if thorough and crossed == 3:
         return partial(cell_network.run_network, period=period), period * cell_network.reach(period), _NETWORK_TILE
     if instrument.bayer:
-        return lambda raw, _: cell_network.run_filter(raw), period, _QUICK_TILE
+        return None, period, _QUICK_TILE
 
     def interpolate(raw: np.ndarray, _: np.ndarray | None) -> np.ndarray:
         return interpolation.interpolate_tile(raw, crossed).reshape(1, 4, 1, 1, *raw.shape)
@@ -100,19 +105,26 @@ def _mix(
     for b in range(len(result)):
         for row in range(top, bottom):
             for k in range(len(weights)):
-                w0, w1, w2, w3 = weights[k, 0], weights[k, 1], weights[k, 2], weights[k, 3]
                 for j in range(period):
                     for part in range(shrink):
                         y, i = divmod(offsets[0] + shrink * (row - top) + part, period)
-                        start = 4 * b * corner + ((i * period + j) * frames.shape[4] + y) * width
-                        for x in range(0, width, LANES):
-                            at, place = start + x, j * (width + LANES) + x
-                            mixed = w0 * load(frames, at) + w1 * load(frames, at + corner)
-                            mixed += w2 * load(frames, at + 2 * corner) + w3 * load(frames, at + 3 * corner)
-                            store(by_place, place, mixed + load(by_place, place) if part else mixed)
+                        start = frames.shape[1] * b * corner + ((i * period + j) * frames.shape[4] + y) * width
+                        _add_row(frames, start, corner, weights[k], by_place[j], part > 0)
                 if period > 1:
                     _interleave(by_place, line)
                 _pool((line if period > 1 else by_place[0])[offsets[1] :], shrink, result[b, k, row, left:right])
+
+
+@kernel
+def _add_row(frames: np.ndarray, start: int, step: int, weights: np.ndarray, row: np.ndarray, keep: bool) -> None:
+    """Of three or four frames."""
+    last = len(weights) - 1
+    w0, w1, w2, w3 = weights[0], weights[1], weights[2], weights[last] * np.float32(last == 3)
+    for x in range(0, len(row) - LANES, LANES):
+        at = start + x
+        mixed = w0 * load(frames, at) + w1 * load(frames, at + step)
+        mixed += w2 * load(frames, at + 2 * step) + w3 * load(frames, at + last * step)
+        store(row, x, mixed + load(row, x) if keep else mixed)
 
 
 @kernel

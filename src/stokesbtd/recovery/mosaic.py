@@ -4,7 +4,6 @@ Interpolation makes noise correlated and spreads bad samples. So noise, gaps and
 raw samples, as four frames of each colour at a lower resolution, and interpolation comes last.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
@@ -80,9 +79,9 @@ class Mosaic:
         stokes = demosaic_samples(samples, self.instrument, removed=self.samples - samples, mixing=to_stokes)
         return Denoised(stokes, variances, None if dark is None else self._spread(dark[None])[0])
 
-    def measurement(self, pick: Callable[[np.ndarray], np.ndarray] = np.asarray) -> Measurement:
-        """The frames at full resolution, or some of their pixels."""
-        return self.flagged().sampled(pick).with_frames(pick(self.frames))
+    def measurement(self) -> Measurement:
+        """The frames at full resolution."""
+        return self.flagged().with_frames(self.frames)
 
     def flagged(self) -> Measurement:
         """The flags of four frames: those of each sample's period. A masked pixel has no data."""

@@ -13,6 +13,7 @@ from stokesbtd.core.noise import Noise
 from stokesbtd.recovery.lanes import LANES, if_less, larger, load, splat, store
 from stokesbtd.regions.labels import COUPLING
 from stokesbtd.runtime.compiled import kernel
+from stokesbtd.runtime.recycling import recycled
 from stokesbtd.runtime.threads import parallel_map, row_bands
 
 _SIDE = 5
@@ -32,7 +33,7 @@ def label_quickly(
     centres = np.zeros((len(images), len(states), 4), np.float32)
     centres[..., : len(stokes)] = by_band.mT
     height, width = stokes.shape[-2:]
-    labels = np.empty((height, width), np.uint8)
+    labels = recycled((height, width), np.uint8)
 
     def fill(rows: slice) -> None:
         lines = np.zeros((len(images), 2, 4, width + 2 * LANES), np.float32)

@@ -1,0 +1,38 @@
+"""Arrays whose memory is used again once nothing refers to them.
+
+The system clears new memory page by page, which takes as long as all the arithmetic on a live frame.
+"""
+
+import math
+import threading
+import weakref
+from collections import deque
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+_SMALLEST, _LARGEST = 2**22, 2**28  # bytes
+_idle: deque[np.ndarray] = deque(maxlen=5)  # the arrays of one frame
+_lock = threading.Lock()
+
+
+def recycled(shape: Sequence[int], dtype: DTypeLike) -> np.ndarray:
+    """As `np.empty`."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if not _SMALLEST <= size <= _LARGEST:
+        return np.empty(shape, dtype)
+    memory = _take(size)
+    lease = np.frombuffer(memory.data, dtype)  # through a memoryview, so that all views of it keep it alive
+    weakref.finalize(lease, _idle.append, memory)
+    return lease.reshape(shape)
+
+
+def _take(size: int) -> np.ndarray:
+    with _lock:
+        for _ in range(len(_idle)):
+            memory = _idle.popleft()
+            if len(memory) == size:
+                return memory
+            _idle.append(memory)
+    return np.empty(size, np.uint8)
