@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stokesbtd.runtime.compiled import kernel
+from stokesbtd.runtime.compiled import inner, kernel
 
 _MAX_ROUNDS = 25
 
@@ -71,7 +71,7 @@ def nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
     return owners
 
 
-@kernel
+@inner
 def _distance(points: np.ndarray, n: int, centres: np.ndarray, c: int) -> float:
     """Squared, for points in two or three dimensions."""
     third = points[n, 2] - centres[c, 2] if points.shape[1] == 3 else 0.0

@@ -7,7 +7,7 @@ on it has x_i = p_i / (1 + t a_i), where t is the root of one scalar equation.
 
 import numpy as np
 
-from stokesbtd.runtime.compiled import kernel
+from stokesbtd.runtime.compiled import inner, kernel
 
 _BATCH = 256  # points whose roots are found side by side
 _MAX_NEWTON_STEPS = 60
@@ -90,7 +90,7 @@ def _project(points: np.ndarray, geometry: _Geometry) -> None:
                 points[k, outside[j]] = s[k, j]
 
 
-@kernel
+@inner
 def _transform(matrix: np.ndarray, source: np.ndarray, target: np.ndarray, count: int) -> None:
     for i in range(len(matrix)):
         a, b, c, d = matrix[i, 0], matrix[i, 1], matrix[i, 2], matrix[i, 3] if len(matrix) == 4 else 0.0
@@ -113,12 +113,12 @@ def _descend(points: np.ndarray, coupling: np.ndarray, pulls: np.ndarray, sweeps
                 points[n, k] = moved[k, 0]
 
 
-@kernel
+@inner
 def _polarized(points: np.ndarray, n: int) -> float:
     return points[1, n] ** 2 + points[2, n] ** 2 + (points[3, n] ** 2 if len(points) == 4 else 0.0)
 
 
-@kernel
+@inner
 def _find_roots(x: np.ndarray, a: np.ndarray, roots: np.ndarray, count: int) -> None:
     """Solve 1 - t = |x0| / r(t), where r^2 = sum_i a_i x_i^2 / (1 + t a_i)^2; t is 0 where there is no root.
 

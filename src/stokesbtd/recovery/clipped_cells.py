@@ -8,7 +8,7 @@ import numpy as np
 
 from stokesbtd.recovery.gaps import spread_inward
 from stokesbtd.recovery.pixelwise import result_type
-from stokesbtd.runtime.compiled import kernel
+from stokesbtd.runtime.compiled import inner, kernel
 from stokesbtd.runtime.recycling import recycled
 from stokesbtd.runtime.threads import parallel_map, row_bands
 
@@ -39,7 +39,7 @@ def mend_clipped(raw: np.ndarray, saturated: np.ndarray, period: int, crossed: i
     return samples
 
 
-@kernel
+@inner
 def _count(saturated: np.ndarray, top: int, left: int) -> int:
     upper = np.uint8(saturated[top, left]) + np.uint8(saturated[top, left + 1])
     return int(upper + np.uint8(saturated[top + 1, left]) + np.uint8(saturated[top + 1, left + 1]))

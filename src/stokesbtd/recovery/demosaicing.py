@@ -11,7 +11,7 @@ from stokesbtd.core.instrument import MOSAIC_ANGLES, Instrument
 from stokesbtd.recovery import cell_network, interpolation
 from stokesbtd.recovery.lanes import LANES, load, store
 from stokesbtd.recovery.pixelwise import result_type
-from stokesbtd.runtime.compiled import kernel
+from stokesbtd.runtime.compiled import inner, kernel
 from stokesbtd.runtime.recycling import recycled
 from stokesbtd.runtime.threads import parallel_map
 
@@ -115,7 +115,7 @@ def _mix(
                 _pool((line if period > 1 else by_place[0])[offsets[1] :], shrink, result[b, k, row, left:right])
 
 
-@kernel
+@inner
 def _add_row(frames: np.ndarray, start: int, step: int, weights: np.ndarray, row: np.ndarray, keep: bool) -> None:
     """Of three or four frames."""
     last = len(weights) - 1
@@ -127,7 +127,7 @@ def _add_row(frames: np.ndarray, start: int, step: int, weights: np.ndarray, row
         store(row, x, mixed + load(row, x) if keep else mixed)
 
 
-@kernel
+@inner
 def _interleave(by_place: np.ndarray, line: np.ndarray) -> None:
     """A loop for each period, since only a fixed stride vectorizes."""
     if len(by_place) == 2:
@@ -139,7 +139,7 @@ def _interleave(by_place: np.ndarray, line: np.ndarray) -> None:
                 line[4 * x + j] = by_place[j, x]
 
 
-@kernel
+@inner
 def _pool(line: np.ndarray, shrink: int, target: np.ndarray) -> None:
     if shrink == 1:
         for x in range(len(target)):

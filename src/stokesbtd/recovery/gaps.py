@@ -14,7 +14,7 @@ from stokesbtd.core.measurement import Measurement
 from stokesbtd.core.metric_cone import MetricCone
 from stokesbtd.core.noise import Noise
 from stokesbtd.recovery.highlights import DOUBT_CELL, are_specks
-from stokesbtd.runtime.compiled import kernel
+from stokesbtd.runtime.compiled import inner, kernel
 from stokesbtd.runtime.threads import parallel_map, row_bands
 
 _BAND_SAMPLES = 2**18
@@ -171,7 +171,7 @@ def _guess_from_neighbours(
         guesses[n, 0], guesses[n, 1], guesses[n, 2] = g0 * share, g1 * share, g2 * share
 
 
-@kernel
+@inner
 def _form(normal: np.ndarray, n: int) -> Any:
     """The coefficients of `_misfit`, which then stay in registers. Those of s3 are arbitrary without it."""
     m, y, k = normal[n], normal.shape[1] - 1, normal.shape[1] - 2
@@ -179,7 +179,7 @@ def _form(normal: np.ndarray, n: int) -> Any:
     return m[y, y], linear, squares, (m[0, 1], m[0, 2], m[0, k], m[1, 2], m[1, k], m[2, k])
 
 
-@kernel
+@inner
 def _misfit(form: Any, s0: float, s1: float, s2: float, s3: float) -> float:
     """The sum of squares that a Stokes vector leaves of a pixel's valid samples."""
     constant, (l0, l1, l2, l3), (q00, q11, q22, q33), (q01, q02, q03, q12, q13, q23) = form
@@ -242,7 +242,7 @@ def _fit_pixels(
                     normal[n, i, j] += matrix[worst, i] * matrix[worst, j]
 
 
-@kernel
+@inner
 def _eliminate(system: np.ndarray) -> float:
     """Solve a positive definite (K, K + 1) system into its last column, and return its determinant."""
     size, determinant = len(system), 1.0

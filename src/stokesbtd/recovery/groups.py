@@ -13,7 +13,7 @@ import numpy as np
 
 from stokesbtd.recovery.lanes import LANES, add_patch, aligned_zeros, entry, load, load_patch, splat, store, total
 from stokesbtd.recovery.matching import MEMBERS
-from stokesbtd.runtime.compiled import kernel
+from stokesbtd.runtime.compiled import inner, kernel
 
 _TERM = MEMBERS * LANES
 _BAND = 4 * _TERM
@@ -125,7 +125,7 @@ def _filter(
                     add_patch(sums, plane + groups[g, member], width, patch)
 
 
-@kernel
+@inner
 def _turn_bands(stacks: np.ndarray, n_bands: int, size: int, algebra: np.ndarray) -> None:
     """Whiten each band, with its first channel along its own state. Then turn to the bands' axes in the last stack.
 
@@ -157,7 +157,7 @@ def _turn_bands(stacks: np.ndarray, n_bands: int, size: int, algebra: np.ndarray
             _mix(stacks[s, c * _TERM :], _BAND, n_bands, analysis)
 
 
-@kernel
+@inner
 def _reflect(rows: np.ndarray, mirror: np.ndarray) -> None:
     scale = 2 / _dot(mirror, mirror)
     for i in range(4):
@@ -166,7 +166,7 @@ def _reflect(rows: np.ndarray, mirror: np.ndarray) -> None:
             rows[i, j] -= along * mirror[j]
 
 
-@kernel
+@inner
 def _shrink(
     patches: np.ndarray,
     pilots: np.ndarray,
@@ -213,7 +213,7 @@ def _shrink(
     return freedom
 
 
-@kernel
+@inner
 def _gather(
     image: np.ndarray, first: int, size: int, members: np.ndarray, means: np.ndarray, measure: bool, patches: np.ndarray
 ) -> None:
@@ -232,7 +232,7 @@ def _gather(
             store(patches, row, load(patches, row) - mean)
 
 
-@kernel
+@inner
 def _transform(stack: np.ndarray, count: int, square: np.ndarray, scratch: np.ndarray) -> None:
     """Multiply the patches of the first `count` matrices by a 16 x 16 one, in place."""
     for start in range(0, count * _TERM, _TERM):
@@ -241,7 +241,7 @@ def _transform(stack: np.ndarray, count: int, square: np.ndarray, scratch: np.nd
             store(stack, start + row, load(scratch, row))
 
 
-@kernel
+@inner
 def _mix(stack: np.ndarray, stride: int, count: int, matrix: np.ndarray) -> None:
     """Replace the first `count` of four matrices, `stride` apart, by their combinations."""
     for row in range(0, _TERM, LANES):
@@ -251,12 +251,12 @@ def _mix(stack: np.ndarray, stride: int, count: int, matrix: np.ndarray) -> None
             store(stack, i * stride + row, matrix[i, 0] * a + matrix[i, 1] * b + matrix[i, 2] * c + matrix[i, 3] * d)
 
 
-@kernel
+@inner
 def _dot(left: np.ndarray, right: np.ndarray) -> float:
     return left[0] * right[0] + left[1] * right[1] + left[2] * right[2] + left[3] * right[3]
 
 
-@kernel
+@inner
 def _second_moments(patches: np.ndarray, stride: int, length: int, moments: np.ndarray) -> None:
     """Of four runs of values that start `stride` apart."""
     for i in range(4):
@@ -277,7 +277,7 @@ def least_variance(gain: float) -> float:
     return 0.05 * gain**2 + 1e-14
 
 
-@kernel
+@inner
 def _noise_root(basis: np.ndarray, means: np.ndarray, gain: float, floor: float, root: np.ndarray) -> None:
     """The lower Cholesky factor of the channels' noise covariance, at the brightness of a group."""
     size = basis.shape[1]
@@ -300,7 +300,7 @@ def _noise_root(basis: np.ndarray, means: np.ndarray, gain: float, floor: float,
             root[i, j] = np.sqrt(root[i, j]) if i == j else root[i, j] / root[j, j]
 
 
-@kernel
+@inner
 def _principal_axes(
     moments: np.ndarray, means: np.ndarray, size: int, analysis: np.ndarray, states: np.ndarray
 ) -> None:
@@ -328,7 +328,7 @@ def _principal_axes(
         moments[i, i] -= _SHADING * _dot(analysis[i], means) ** 2
 
 
-@kernel
+@inner
 def _invert_lower(root: np.ndarray, inverse: np.ndarray) -> None:
     for j in range(4):
         for i in range(4):
@@ -338,7 +338,7 @@ def _invert_lower(root: np.ndarray, inverse: np.ndarray) -> None:
             inverse[i, j] = value / root[i, i]
 
 
-@kernel
+@inner
 def _diagonalize(moments: np.ndarray, size: int, analysis: np.ndarray, states: np.ndarray) -> None:
     """By Jacobi rotations, which also turn the rows of `analysis` and the columns of `states`."""
     for _ in range(4):
@@ -367,7 +367,7 @@ def _diagonalize(moments: np.ndarray, size: int, analysis: np.ndarray, states: n
             break
 
 
-@kernel
+@inner
 def _combine(stack: np.ndarray, weights: np.ndarray, term: np.ndarray) -> None:
     a, b, c, d = splat(weights[0]), splat(weights[1]), splat(weights[2]), splat(weights[3])
     for row in range(0, _TERM, LANES):
@@ -375,7 +375,7 @@ def _combine(stack: np.ndarray, weights: np.ndarray, term: np.ndarray) -> None:
         store(term, row, pair + c * load(stack, 2 * _TERM + row) + d * load(stack, 3 * _TERM + row))
 
 
-@kernel
+@inner
 def _removal(term: np.ndarray, cut: float, ridge: float, identity: np.ndarray, removal: np.ndarray) -> None:
     """R = (T'T / (members x cut) + ridge)^-1, which is near 1 on components weaker than `cut`, and near 0 on others."""
     _correlate(term, term, removal)
@@ -390,7 +390,7 @@ def _removal(term: np.ndarray, cut: float, ridge: float, identity: np.ndarray, r
         store(removal, i * LANES, pivot)
 
 
-@kernel
+@inner
 def _threshold(term: np.ndarray, removal: np.ndarray, square: np.ndarray, cube: np.ndarray, result: np.ndarray) -> None:
     """T - T R, after 3 R^2 - 2 R^3 has pushed the eigenvalues of R toward 0 and 1."""
     for _ in range(_SHARPENINGS):
@@ -403,7 +403,7 @@ def _threshold(term: np.ndarray, removal: np.ndarray, square: np.ndarray, cube: 
         store(result, row, load(term, row) - load(result, row))
 
 
-@kernel
+@inner
 def _wiener(
     term: np.ndarray,
     pilot: np.ndarray,
@@ -429,7 +429,7 @@ def _wiener(
         store(result, row, load(pilot, row) + 0.5 * change)
 
 
-@kernel
+@inner
 def _correlate(left: np.ndarray, right: np.ndarray, product: np.ndarray) -> None:
     """left' right, for two terms."""
     for i in range(0, LANES, 4):
@@ -443,7 +443,7 @@ def _correlate(left: np.ndarray, right: np.ndarray, product: np.ndarray) -> None
         _store_four(product, i * LANES, a, b, c, d)
 
 
-@kernel
+@inner
 def _multiply(left: np.ndarray, square: np.ndarray, product: np.ndarray) -> None:
     for row in range(0, len(product), 4 * LANES):
         a = b = c = d = splat(0)
@@ -456,7 +456,7 @@ def _multiply(left: np.ndarray, square: np.ndarray, product: np.ndarray) -> None
         _store_four(product, row, a, b, c, d)
 
 
-@kernel
+@inner
 def _store_four(matrix: np.ndarray, row: int, a: object, b: object, c: object, d: object) -> None:
     store(matrix, row, a)
     store(matrix, row + LANES, b)

@@ -5,7 +5,7 @@ import numpy as np
 from stokesbtd.core.matrix import mix
 from stokesbtd.core.measurement import Measurement
 from stokesbtd.core.pooling import box_sums, cell_sums
-from stokesbtd.runtime.compiled import kernel
+from stokesbtd.runtime.compiled import inner, kernel
 
 DOUBT_CELL = 4  # pixels a side that share one weight
 _USUAL_EXCESS = 0.2  # of a saturated sample over its bound
@@ -43,7 +43,7 @@ def are_specks(saturated: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> 
     return specks
 
 
-@kernel
+@inner
 def _is_full(saturated: np.ndarray, row: int, column: int) -> bool:
     m = 0
     while m < len(saturated) and saturated[m, row, column]:

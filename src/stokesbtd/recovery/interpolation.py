@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from stokesbtd.recovery.lanes import LANES, aligned_zeros, larger, load, splat, store
-from stokesbtd.runtime.compiled import kernel
+from stokesbtd.runtime.compiled import inner, kernel
 
 REACH = 16  # of the filters, end to end
 _LEAST_RIPPLE = 3e-3  # in degree of polarization: below it, pixels count alike
@@ -77,17 +77,17 @@ def _interpolate(raw: np.ndarray, signs: np.ndarray, empty: int, work: np.ndarra
     _assemble(raw, signs, work, empty)
 
 
-@kernel
+@inner
 def _inside(rim: int, area: int, width: int) -> range:
     return range(rim * width, area - rim * width, LANES)
 
 
-@kernel
+@inner
 def _square(values: Any) -> Any:
     return values * values
 
 
-@kernel
+@inner
 def _filter(work: np.ndarray, place: int, step: int, taps: tuple[np.float32, ...]) -> Any:
     summed = taps[0] * load(work, place)
     for t in range(1, len(taps)):
@@ -95,7 +95,7 @@ def _filter(work: np.ndarray, place: int, step: int, taps: tuple[np.float32, ...
     return summed
 
 
-@kernel
+@inner
 def _demodulate(raw: np.ndarray, signs: np.ndarray, work: np.ndarray, scale: int, level: int, plain: int) -> None:
     """The brightness, also where counts are negative, and the mean and the three carriers over it."""
     area, width, flips = raw.size, raw.shape[1], load(signs, 0)
@@ -117,12 +117,12 @@ def _demodulate(raw: np.ndarray, signs: np.ndarray, work: np.ndarray, scale: int
             store(work, plain + 2 * area + n, (own - sides - ends + corners) * share * flips * flip)
 
 
-@kernel
+@inner
 def _size(values: Any) -> Any:
     return larger(values, 0 - values)
 
 
-@kernel
+@inner
 def _smooth(work: np.ndarray, rough: int, texture: int, depth: int, carrier: int, area: int, width: int) -> None:
     """A carrier's depth, as a mean in which pixels count less the more they ripple."""
     across, along = (width, 1) if carrier == 0 else (1, width)
@@ -144,7 +144,7 @@ def _smooth(work: np.ndarray, rough: int, texture: int, depth: int, carrier: int
         store(work, depth + n, _filter(work, c + n, along, _SMOOTH_ALONG) / _filter(work, d + n, along, _SMOOTH_ALONG))
 
 
-@kernel
+@inner
 def _weigh_changes(work: np.ndarray, scale: int, first: int, second: int, area: int, width: int) -> None:
     """Where the polarization changes more than the brightness, plain interpolation is better.
 
@@ -168,7 +168,7 @@ def _weigh_changes(work: np.ndarray, scale: int, first: int, second: int, area: 
         store(work, trust + n, (shade + _LEAST_TURN**2) / (shade + _LEAST_TURN**2 + turn))
 
 
-@kernel
+@inner
 def _assemble(raw: np.ndarray, signs: np.ndarray, work: np.ndarray, empty: int) -> None:
     """The frames, in which each pixel keeps its own sample."""
     area, width, flips = raw.size, raw.shape[1], load(signs, 0)
@@ -191,7 +191,7 @@ def _assemble(raw: np.ndarray, signs: np.ndarray, work: np.ndarray, empty: int) 
                 store(work, corner * area + n, is_own * sample + (1 - is_own) * value)
 
 
-@kernel
+@inner
 def _depth(work: np.ndarray, place: int, area: int, trust: Any, is_empty: bool) -> Any:
     plain, smooth = load(work, _PLAIN * area + place), load(work, _DEPTHS * area + place)
     return smooth if is_empty else plain + trust * (smooth - plain)

@@ -13,7 +13,7 @@ import numpy as np
 from stokesbtd.core.noise import Noise
 from stokesbtd.recovery.groups import least_variance
 from stokesbtd.recovery.lanes import LANES, aligned_zeros, larger, load, root, splat, store
-from stokesbtd.runtime.compiled import kernel
+from stokesbtd.runtime.compiled import inner, kernel
 
 _MAX_VARIANCE = 1e20  # relative to the peak; beyond it nothing changes but the risk of overflow
 _MOST_WEAKNESS = 5.0  # as far as the network was trained
@@ -108,7 +108,7 @@ def _turn(
                 store(turned, (s * size + c) * count + start, value)
 
 
-@kernel
+@inner
 def _noise_factor(pixel: np.ndarray, basis: np.ndarray, noise: tuple[float, float, float], factor: np.ndarray) -> None:
     """The lower Cholesky factor of the channels' covariance, as a 4 x 4 matrix of lanes."""
     size = basis.shape[1]
@@ -132,14 +132,14 @@ def _noise_factor(pixel: np.ndarray, basis: np.ndarray, noise: tuple[float, floa
             store(factor, (4 * i + j) * LANES, value)
 
 
-@kernel
+@inner
 def _whiten(factor: np.ndarray, size: int, vector: np.ndarray) -> None:
     for i in range(size):
         rest = load(vector, i * LANES) - _dot(factor[4 * i * LANES :], vector, i)
         store(vector, i * LANES, rest / load(factor, 5 * i * LANES))
 
 
-@kernel
+@inner
 def _dot(left: np.ndarray, right: np.ndarray, size: int) -> Any:
     summed = splat(0)
     for i in range(size):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from stokesbtd.recovery.lanes import LANES, SIDE, below, count_bits, entry, load, lowest_bit, splat, store
-from stokesbtd.runtime.compiled import kernel
+from stokesbtd.runtime.compiled import inner, kernel
 
 MEMBERS = 20  # patches in a group
 OUTSIDE = 1e9  # the distance that is added to a patch beyond the image; the image's values are of order 1
@@ -56,7 +56,7 @@ def find_groups(
                 bits &= bits - 1
 
 
-@kernel
+@inner
 def _add_distances(
     guide: np.ndarray, corner: int, start: int, n_rows: int, distances: np.ndarray, column: int, n_columns: int
 ) -> None:
@@ -79,7 +79,7 @@ def _add_distances(
         store(distances, position, load(distances, position) + whole)
 
 
-@kernel
+@inner
 def _find_limit(distances: np.ndarray, lead: int, guess: float) -> float:
     """A limit with MEMBERS - 1 distances below it, or more if they tie. Bisection beats sorting here."""
     low, high, limit = 0.0, np.inf, guess

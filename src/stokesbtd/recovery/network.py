@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from stokesbtd.recovery.lanes import LANES, aligned_zeros, entry, larger, load, root, splat, store
-from stokesbtd.runtime.compiled import kernel
+from stokesbtd.runtime.compiled import inner, kernel
 
 REACH = 2
 FILTERS = 8
@@ -80,7 +80,7 @@ def _run(
             store(results, (size + c) * area + start, spread)
 
 
-@kernel
+@inner
 def _gather(steps: np.ndarray, place: int, inputs: np.ndarray, energies: np.ndarray) -> None:
     """One axis's windows of the residual and the detail with their mean squares, and then its third step."""
     width, stride = steps.shape[3], steps[0].size
@@ -95,7 +95,7 @@ def _gather(steps: np.ndarray, place: int, inputs: np.ndarray, energies: np.ndar
     store(inputs, 2 * _WINDOW * LANES, load(steps, 2 * stride + place))
 
 
-@kernel
+@inner
 def _describe(responses: np.ndarray, energies: np.ndarray, size: int, features: np.ndarray) -> Any:
     """Bounded features, which a turn of the axes of polarization leaves alone. Returns those axes' mean detail."""
     for f in range(FILTERS):
@@ -121,7 +121,7 @@ def _describe(responses: np.ndarray, energies: np.ndarray, size: int, features: 
     return detail
 
 
-@kernel
+@inner
 def _dense(weights: np.ndarray, inputs: np.ndarray, rectify: bool, outputs: np.ndarray) -> None:
     """Eight outputs at a time, which keeps the multipliers busy."""
     count, columns = weights.shape[0] - 1, weights.shape[1]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from stokesbtd.core.noise import Noise
-from stokesbtd.runtime.compiled import kernel
+from stokesbtd.runtime.compiled import inner, kernel
 from stokesbtd.runtime.threads import parallel_map, row_bands
 
 
@@ -38,7 +38,7 @@ def blend_in(image: np.ndarray, coarse: np.ndarray, share: float) -> None:
     parallel_map(lambda rows: _add_doubled(change, taps, rows.start, rows.stop, image), row_bands(*image.shape[1:]))
 
 
-@kernel
+@inner
 def _mirrored(index: int, size: int) -> int:
     return min(max(-1 - index if index < 0 else 2 * size - 1 - index if index >= size else index, 0), size - 1)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stokesbtd.regions.survey import FINEST
-from stokesbtd.runtime.compiled import kernel
+from stokesbtd.runtime.compiled import inner, kernel
 
 APART = 4.6  # errors of a pixel between two states that no valley parts
 _FAVOUR = 0.9  # of each later state or axis, which breaks the ties of a symmetric scene
@@ -123,7 +123,7 @@ def _settle(
     return masses
 
 
-@kernel
+@inner
 def _squares(points: np.ndarray, n: int, centres: np.ndarray, c: int) -> float:
     third = points[n, 2] - centres[c, 2] if points.shape[1] == 3 else 0.0
     return (points[n, 0] - centres[c, 0]) ** 2 + (points[n, 1] - centres[c, 1]) ** 2 + third**2

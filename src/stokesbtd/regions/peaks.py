@@ -5,7 +5,7 @@ from itertools import combinations
 import numpy as np
 
 from stokesbtd.regions.survey import Survey
-from stokesbtd.runtime.compiled import kernel
+from stokesbtd.runtime.compiled import inner, kernel
 from stokesbtd.runtime.limits import MAX_STATES
 
 VALLEY = 0.6  # on any way to a higher peak, the density falls below this share of the lower
@@ -90,7 +90,7 @@ def _climb(points: np.ndarray, variances: np.ndarray, densities: np.ndarray) -> 
     return parents
 
 
-@kernel
+@inner
 def _squares(points: np.ndarray, n: int, p: int) -> float:
     squares = 0.0
     for k in range(points.shape[1]):
@@ -98,7 +98,7 @@ def _squares(points: np.ndarray, n: int, p: int) -> float:
     return squares
 
 
-@kernel
+@inner
 def _summit(parents: np.ndarray, n: int) -> int:
     while parents[n] != n:
         parents[n] = parents[parents[n]]

@@ -12,7 +12,7 @@ from stokesbtd.core.bands import each_band
 from stokesbtd.core.noise import Noise
 from stokesbtd.recovery.lanes import LANES, if_less, larger, load, splat, store
 from stokesbtd.regions.labels import COUPLING
-from stokesbtd.runtime.compiled import kernel
+from stokesbtd.runtime.compiled import inner, kernel
 from stokesbtd.runtime.recycling import recycled
 from stokesbtd.runtime.threads import parallel_map, row_bands
 
@@ -93,7 +93,7 @@ def _label(
             labels[row, j] = np.int32(found[j])
 
 
-@kernel
+@inner
 def _read_row(plane: np.ndarray, row: int, scale: float, own: np.ndarray, sums: np.ndarray) -> None:
     """The sums start two pixels to the left."""
     last, width = len(plane) - 1, plane.shape[1]
@@ -107,7 +107,7 @@ def _read_row(plane: np.ndarray, row: int, scale: float, own: np.ndarray, sums: 
     sums[width + 2] = sums[width + 3] = sums[width + 1]
 
 
-@kernel
+@inner
 def _across(sums: np.ndarray, place: int) -> Any:
     total = load(sums, place)
     for step in range(1, _SIDE):
@@ -115,12 +115,12 @@ def _across(sums: np.ndarray, place: int) -> Any:
     return total * (1 / _SIDE**2)
 
 
-@kernel
+@inner
 def _length(x: Any, y: Any, z: Any) -> Any:
     return x * x + y * y + z * z
 
 
-@kernel
+@inner
 def _choose(costs: np.ndarray) -> Any:
     """Each state has a cost for the pixel and then one for the mean around it."""
     least = own_least = own_cost = splat(np.inf)

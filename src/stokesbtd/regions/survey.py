@@ -13,7 +13,7 @@ import numpy as np
 
 from stokesbtd.core.matrix import mix
 from stokesbtd.regions.points import Points
-from stokesbtd.runtime.compiled import kernel
+from stokesbtd.runtime.compiled import inner, kernel
 from stokesbtd.runtime.threads import parallel_map, row_bands
 
 FINEST = 0.001  # differences in the Poincare ball below this are not told apart
@@ -121,7 +121,7 @@ def _principal_axes(points: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return np.asarray(axes * np.copysign(1, axes.sum(axis=0)))
 
 
-@kernel
+@inner
 def _key(level: int, x: float, y: float, z: float) -> int:
     """Names a cell. The grids start outside the ball, at no round number."""
     scale = 1 / (FINEST * (1 << level))
@@ -176,7 +176,7 @@ def _pool(
     return keys[:count] >> 48, sums[:count]
 
 
-@kernel
+@inner
 def _scatter_at_edges(points: np.ndarray, noise: np.ndarray, row: int, left: int, blurs: np.ndarray) -> None:
     """A variance for each pixel of a row. One that lies between its neighbours may be a mixture of their states.
 

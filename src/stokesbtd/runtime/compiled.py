@@ -1,4 +1,4 @@
-"""The one decorator for compiled kernels.
+"""The decorators for compiled code.
 
 Numba's cache does not notice edits to a callee in another file, so a kernel calls only kernels of its own file.
 """
@@ -25,3 +25,8 @@ def kernel(function: Function) -> Function:
     with suppress(RuntimeError):  # nowhere to write: compile on each run instead
         dispatcher.enable_caching()
     return cast(Function, dispatcher)
+
+
+def inner(function: Function) -> Function:
+    """For a function that only kernels call. With no way in from Python and no cache, it compiles sooner."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from stokesbtd.core.motion import Motion
-from stokesbtd.runtime.compiled import kernel
+from stokesbtd.runtime.compiled import inner, kernel
 from stokesbtd.runtime.errors import InputError
 from stokesbtd.runtime.threads import parallel_map
 
@@ -160,7 +160,7 @@ def _interpolate(image: np.ndarray, affine: np.ndarray, table: np.ndarray, out: 
             out[row, column] = total
 
 
-@kernel
+@inner
 def _split(position: float) -> tuple[int, int]:
     whole = np.floor(position)
     return int(whole), int((position - whole) * _PHASES + 0.5)
