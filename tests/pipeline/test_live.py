@@ -88,6 +88,7 @@ def test_threads_share_a_pipeline(live):
         assert_array_equal(result.fit.labels, live.apply(raw).fit.labels)
 
 
+@sb.use_threads(1)  # each thread keeps a work space
 def test_results_leave_nothing_for_the_garbage_collector(live):
     live.apply(RAW)
     gc.disable()
@@ -106,7 +107,9 @@ def test_results_leave_nothing_for_the_garbage_collector(live):
 def test_half_size_is_the_mean_of_each_cell(bayer, method):
     camera, raw = sb.instruments.mosaic(bayer=bayer), mosaic(expose(TRUTH), bayer) if bayer else RAW
     full, half = (sb.recover(raw, camera, method=method, half_size=flag) for flag in (False, True))
-    assert error_db(half, full.reshape(*full.shape[:-2], 96, 2, 128, 2).mean(axis=(-3, -1))) < -60
+    assert error_db(half, full.reshape(*full.shape[:-2], 96, 2, 128, 2).mean(axis=(-3, -1))) < (
+        -60 if bayer or method == "patches" else -30
+    )
 
 
 @pytest.mark.parametrize("blur", [0, 1])

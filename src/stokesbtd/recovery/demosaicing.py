@@ -8,14 +8,14 @@ import numpy as np
 
 from stokesbtd.core.bands import each_band, new_image
 from stokesbtd.core.instrument import MOSAIC_ANGLES, Instrument
-from stokesbtd.recovery import cell_network, interpolation
+from stokesbtd.recovery import cell_network, half_size, interpolation
 from stokesbtd.recovery.lanes import LANES, load, store
 from stokesbtd.recovery.pixelwise import result_type
 from stokesbtd.runtime.compiled import inner, kernel
 from stokesbtd.runtime.recycling import recycled
 from stokesbtd.runtime.threads import parallel_map
 
-_QUICK_TILE, _NETWORK_TILE = (128, 624), (352, 624)  # in pixels; the network's wide margin wants larger ones
+_QUICK_TILE, _NETWORK_TILE = (128, 624), (512, 832)  # in pixels; the network's wide margin wants larger ones
 
 # From a tile's samples, and what denoising took from them, to (B, 4, P, P, H / P, W / P): for each band and corner
 # of the cell, a plane for each place in a period of P pixels.
@@ -35,14 +35,16 @@ def demosaic_samples(
     """
     period, shrink = instrument.period, instrument.shrink
     corners = np.eye(4)[[instrument.cell.index(angle) for angle in MOSAIC_ANGLES]]
-    weights = ((corners if mixing is None else mixing @ corners) / shrink**2).astype(np.float32)
+    weights = corners if mixing is None else mixing @ corners
+    size, empty = instrument.result_size(raw.shape), np.empty if thorough or mixing is None else recycled
+    result = new_image(len(weights), (3, *size) if instrument.bayer else size, result_type(raw), empty)
+    if not thorough and (period, shrink, instrument.crossed_corner) == (2, 2, 3):
+        half_size.mix_cells(raw, weights, result)
+        return result
     solve, margin, tile = _solver(instrument, thorough)
-    pooled = shrink
+    weights, pooled = (weights / shrink**2).astype(np.float32), shrink
     if solve is None:  # a linear filter takes the mixing and the pooling into its weights
         solve, weights, pooled = cell_network.linear_filter(weights, shrink), np.eye(len(weights), dtype=np.float32), 1
-    empty = np.empty if thorough or mixing is None else recycled
-    size = instrument.result_size(raw.shape)
-    result = new_image(len(weights), (3, *size) if instrument.bayer else size, result_type(raw), empty)
 
     def fill(start: tuple[int, ...]) -> None:
         rows, columns = map(partial(_places, period=period, margin=margin), start, tile, raw.shape)

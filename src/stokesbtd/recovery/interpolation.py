@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from stokesbtd.recovery.lanes import LANES, aligned_zeros, larger, load, splat, store
+from stokesbtd.recovery.lanes import LANES, aligned_zeros, load, magnitude, splat, store
 from stokesbtd.runtime.compiled import inner, kernel
 
 REACH = 16  # of the filters, end to end
@@ -107,19 +107,14 @@ def _demodulate(raw: np.ndarray, signs: np.ndarray, work: np.ndarray, scale: int
                 side, end = load(raw, n + step) * 2, load(raw, n + step * width) * 2
                 left, right = load(raw, n + step * width - 1), load(raw, n + step * width + 1)
                 sides, ends, corners = sides + side, ends + end, corners + left + right
-                size += _size(side) + _size(end) + _size(left) + _size(right)
-            size += _size(own)
+                size += magnitude(side) + magnitude(end) + magnitude(left) + magnitude(right)
+            size += magnitude(own)
             share = 1 / size
             store(work, scale + n, size * (1 / 16))
             store(work, level + n, (own + sides + ends + corners) * share)
             store(work, plain + n, (own - sides + ends - corners) * share * flips)
             store(work, plain + area + n, (own + sides - ends - corners) * share * flip)
             store(work, plain + 2 * area + n, (own - sides - ends + corners) * share * flips * flip)
-
-
-@inner
-def _size(values: Any) -> Any:
-    return larger(values, 0 - values)
 
 
 @inner

@@ -139,6 +139,15 @@ def root(_: Any, lanes: Any) -> Any:
 
 
 @_instruction
+def magnitude(_: Any, lanes: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        negated = builder.fneg(arguments[0])
+        return builder.select(builder.fcmp_ordered(">", negated, arguments[0]), negated, arguments[0])
+
+    return _lanes(lanes), generate
+
+
+@_instruction
 def below(_: Any, lanes: Any, limit: Any) -> Any:
     """An integer whose bit i says whether lane i is below the limit."""
 

@@ -86,11 +86,13 @@ class Mosaic:
     def flagged(self) -> Measurement:
         """The flags of four frames: those of each sample's period. A masked pixel has no data."""
         cells = self.raw.cells
-        present = True if self.raw.present is None else shrunk(self.raw.present, self.instrument.shrink)
+        present = None if self.raw.present is None else shrunk(self.raw.present, self.instrument.shrink)
         corners = [self.instrument.cell.index(angle) for angle in MOSAIC_ANGLES]
 
         def spread(flags: np.ndarray | None) -> np.ndarray | None:
-            return None if flags is None else self._spread(flags[corners]) & present
+            if flags is None:
+                return None
+            return self._spread(flags[corners]) if present is None else self._spread(flags[corners]) & present
 
         bands = tuple(replace(band, cell=(), shrink=1) for band in self.instrument.bands)
         separate = replace(self.instrument, cell=(), bayer="", shrink=1, bands=bands)

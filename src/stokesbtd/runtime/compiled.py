@@ -29,4 +29,4 @@ def kernel(function: Function) -> Function:
 
 def inner(function: Function) -> Function:
     """For a function that only kernels call. With no way in from Python and no cache, it compiles sooner."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast(Function, numba.njit(**_OPTIONS | {"no_cpython_wrapper": True})(function))
