@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install -q --reinstall-package stokesbtd
 
-.PHONY: demo test test-lowest test-peers lint
+.PHONY: demo test test-lowest test-peers test-napari lint
 
 demo: .venv/run-installed
 	$(BIN)/stokesbtd demo -o demo-output --overwrite
@@ -22,6 +22,12 @@ test-peers: .venv/dev-installed
 	$(BIN)/uv venv -q --clear --python $(BIN)/python .venv/peers
 	$(INSTALL) --python .venv/peers --group peers ".[test]"
 	.venv/peers/bin/pytest -q -m peers
+
+# Apart, so that the other tests show that the core runs without Qt. The viewer draws on a virtual screen.
+test-napari: .venv/dev-installed
+	$(BIN)/uv venv -q --clear --python $(BIN)/python .venv/napari
+	$(INSTALL) --python .venv/napari --group qt ".[test,napari]"
+	xvfb-run -a -s "-screen 0 1600x1100x24" .venv/napari/bin/pytest -q -m napari tests/napari
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .

@@ -193,11 +193,6 @@ REFUSED = {
         "once each",
     ),
     "stack for a mosaic": (named("mosaic"), lambda: analyze(instrument=make.mosaic()), "6 frames"),
-    "birefringence without s3": (
-        named("mosaic --birefringence", "camera.png"),
-        lambda: analyze("camera.png", make.mosaic(), birefringence=True),
-        "s3",
-    ),
     "blank of another size": bad_image("blank", "small.npy", "20 x 30.*64 x 80"),
     "blank of another instrument": bad_image("blank", "blank.tif", "blank.*4 frames.*6"),
     "blank without light": bad_image("blank", "unlit.npy", "no light"),

@@ -53,7 +53,7 @@ def test_links_lead_to_files(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-@pytest.mark.parametrize("command", ["run", "recover", "inspect", "demo"])
+@pytest.mark.parametrize("command", ["run", "recover", "inspect", "calibrate", "demo"])
 def test_every_option_is_documented(command, capsys):
     with pytest.raises(SystemExit):
         build_parser().parse_args([command, "--help"])

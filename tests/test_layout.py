@@ -16,6 +16,7 @@ ROOT = Path(__file__).parents[1]
 SOURCE = ROOT / "src" / "stokesbtd"
 LAYERS = [
     "__main__",
+    "napari",
     "cli",
     "pipeline",
     "plot io",
@@ -89,7 +90,9 @@ def test_imports_point_down_and_form_no_cycle():
 
 def test_only_the_command_line_speaks_of_options():
     for name, path in MODULES.items():
-        assert name.startswith("stokesbtd.cli") or not re.search(r"[ \"']--[a-z]", path.read_text("utf-8")), name
+        assert name.startswith(("stokesbtd.cli", "stokesbtd.napari")) or not re.search(
+            r"[ \"']--[a-z]", path.read_text("utf-8")
+        ), name
 
 
 def test_mypy_knows_the_public_names(tmp_path):

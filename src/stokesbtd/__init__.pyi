@@ -19,6 +19,8 @@ from .core.quantities import aolp as aolp
 from .core.quantities import dolp as dolp
 from .core.quantities import dop as dop
 from .core.quantities import ellipticity as ellipticity
+from .core.quantities import greatest_intensity as greatest_intensity
+from .core.quantities import least_intensity as least_intensity
 from .io.calibration import read_calibration as read_calibration
 from .io.dataset import open_dataset as open_dataset
 from .io.instrument_file import read_instrument as read_instrument
@@ -28,6 +30,7 @@ from .pipeline.folders import run_folders as run_folders
 from .pipeline.pipeline import Pipeline as Pipeline
 from .pipeline.pipeline import analyze as analyze
 from .pipeline.tiled.run import run_series as run_series
+from .prepare.calibrate import calibrate as calibrate
 from .recovery.recover import demosaic as demosaic
 from .recovery.recover import estimate_noise as estimate_noise
 from .recovery.recover import recover as recover

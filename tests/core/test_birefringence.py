@@ -58,7 +58,6 @@ def test_undefined_values_are_nan():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: sb.birefringence([1, 0, 0]), "needs s3"),
         (lambda: sb.birefringence([1, 0, 0, 1], 0.532), "nanometres"),
         (lambda: sb.correct_blank(np.ones((4, 2, 3)), np.ones((4, 3, 2))), r"\(4, 3, 2\).*\(4, 2, 3\)"),
     ],

@@ -3,6 +3,7 @@
 import math
 import re
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -130,10 +131,24 @@ def family_options() -> dict[str, tuple[Setting, list[str]]]:
     return options
 
 
-def add_measurement(parser: ArgumentParser, instrument_required: bool) -> None:
-    """The input, the instrument and the corrections."""
+def angles_or_path(text: str) -> list[float] | Path:
+    return angles(text) if re.fullmatch(r"[-+\d.,:\s]+", text) else Path(text)
+
+
+def add_calibration(parser: ArgumentParser) -> None:
+    add = _add_input(parser, "the frames of each state as one file or folder, or one series of the states")
+    states = "the angles of a polarizer, or a file with a row s0, s1, s2[, s3] for each state"
+    add("--states", dest="known", type=angles_or_path, required=True, metavar="ANGLES|FILE", help=states)
+    frames = declared(settings.FrameSettings)
+    add_settings(parser, "corrections", {name: frames[name] for name in ("mask", "saturation", "gamma", "dark")})
+    add = parser.add_argument_group("output").add_argument
+    add("-o", "--output", type=Path, required=True, metavar="FILE", help="the matrix, as CSV")
+    add("--overwrite", action="store_true", help="replace an earlier calibration there")
+
+
+def _add_input(parser: ArgumentParser, what: str) -> Callable[..., object]:
     add = parser.add_argument_group("input").add_argument
-    add("inputs", nargs="+", type=Path, metavar="INPUT", help="a file, one file a frame, a folder or an OME-Zarr")
+    add("inputs", nargs="+", type=Path, metavar="INPUT", help=what)
     add("--channels", metavar="A,B,...", help="the frames to use, in order, by name or by place from 0")
     add("--axes", help="the axes of the file, such as CYX, or CBYX with bands, where it does not state them")
     views = "cut views that lie side by side into frames, row by row (default 2x2)"
@@ -141,6 +156,12 @@ def add_measurement(parser: ArgumentParser, instrument_required: bool) -> None:
     for side in ("--width", "--height"):
         add(side, type=int, metavar="PIXELS", help="of a headerless frame")
     add("--pixel-format", metavar="NAME", help="of a headerless frame: Mono8, Mono16, Mono12p, Mono12Packed ...")
+    return add
+
+
+def add_measurement(parser: ArgumentParser, instrument_required: bool) -> None:
+    """The input, the instrument and the corrections."""
+    add = _add_input(parser, "a file, one file a frame, a folder or an OME-Zarr")
     insist = "insist on the order of the frames, even if another fits better"
     add("--keep-order", dest="check_order", action="store_false", help=insist)
 
@@ -193,6 +214,8 @@ def add_output(parser: ArgumentParser, default: str | None = None) -> None:
     add("-o", "--output", type=Path, required=not default, default=default, metavar="DIR", help=where)
     if not default:
         add("--save-pipeline", type=Path, metavar="FILE", help="keep all that was given and decided, for --pipeline")
+        regions = "your own regions, for rois.csv: a label image, or ImageJ's .roi and .zip files"
+        add("--regions", type=Path, nargs="+", metavar="FILE", help=regions)
         add("--folders", action="store_true", help="write a series as one folder of results for each plane")
     add("--overwrite", action="store_true", help="replace earlier results there")
     add("--no-report", action="store_true", help="do not draw report.png")

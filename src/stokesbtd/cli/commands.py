@@ -7,13 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from stokesbtd.cli import picking, setup
+from stokesbtd.cli import calibration, picking, setup
 from stokesbtd.cli.arguments import in_options, is_store
 from stokesbtd.cli.printing import print_facts, print_record
 from stokesbtd.cli.progress import ProgressLine
 from stokesbtd.io.dataset import Dataset
 from stokesbtd.io.formats.ome_zarr import UNFINISHED
 from stokesbtd.io.layout.frame_names import listing
+from stokesbtd.io.rois import as_regions
 from stokesbtd.io.stack import read_plane
 from stokesbtd.io.write.folder import RESULTS, check_folder
 from stokesbtd.pipeline.analysis import Analysis
@@ -25,6 +26,7 @@ from stokesbtd.pipeline.tiled.result import IncompleteError
 from stokesbtd.pipeline.tiled.run import run_series
 from stokesbtd.prepare.door import check_layout
 from stokesbtd.prepare.memory import check_memory
+from stokesbtd.regions.runs import Regions
 from stokesbtd.runtime.errors import InputError
 
 _SHOWN_FAILURES = 20
@@ -43,15 +45,17 @@ def run(args: Namespace) -> None:
     shape = dataset.shape()
     configured = check_layout(shape, pipeline.instrument, pipeline.settings, origin)
     check_memory(shape, dataset.dtype, configured, pipeline.settings)  # before the frames are read
+    regions = as_regions(args.regions, configured.result_size(shape))
     stack = replace(read_plane(dataset), origin=origin)
     print(f"{configured.describe_mosaic()}." if configured.cell else in_options(stack.order), flush=True)
     with ProgressLine(args.quiet) as show:
-        _save(args, (pipeline.apply if args.pipeline else pipeline.fit_apply)(stack, show), show)
+        _save(args, (pipeline.apply if args.pipeline else pipeline.fit_apply)(stack, show), show, regions)
     if args.save_pipeline:
         pipeline.save(args.save_pipeline)
 
 
 recover = run  # `setup` turns the decomposition off for this command
+calibrate = calibration.calibrate
 
 
 def inspect(args: Namespace) -> None:
@@ -80,10 +84,10 @@ def _check_pipeline_file(args: Namespace, inputs: tuple[Path, ...]) -> None:
         load_pipeline(path)
 
 
-def _save(args: Namespace, analysis: Analysis, show: ProgressLine) -> None:
+def _save(args: Namespace, analysis: Analysis, show: ProgressLine, regions: Regions | None = None) -> None:
     show("Writing the results")
     report = False if args.no_report else args.write_report or True  # True draws it in this process
-    names = analysis.save(args.output, args.overwrite, report)
+    names = analysis.save(args.output, args.overwrite, report, regions)
     show.clear()
     if not args.quiet:
         print_record(analysis.record.as_json())
@@ -93,7 +97,8 @@ def _save(args: Namespace, analysis: Analysis, show: ProgressLine) -> None:
 def _start_series(args: Namespace, dataset: Dataset) -> dict[str, Any]:
     """Say what was understood, and return the keywords that all runs on a series take."""
     print(f"{in_options(dataset.order)}\nInput: {dataset.describe()}.", flush=True)
-    return {"overwrite": args.overwrite, "report": not args.no_report, "inputs": setup.named_files(args)}
+    options = {"overwrite": args.overwrite, "report": not args.no_report, "regions": args.regions}
+    return options | {"inputs": setup.named_files(args)}
 
 
 def _run_to_folders(args: Namespace, dataset: Dataset, pipeline: Pipeline) -> None:

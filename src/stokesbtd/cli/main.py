@@ -50,6 +50,8 @@ def build_parser() -> ArgumentParser:
         picking.add_arguments(analysis)
     inspect = command("inspect", "show how a file and an instrument are understood", "INPUT...")
     arguments.add_measurement(inspect, instrument_required=False)
+    purpose = "find an instrument's matrix from frames of known states"
+    arguments.add_calibration(command("calibrate", purpose, "INPUT... --states ANGLES|FILE -o FILE"))
     demo = command("demo", "analyse a simulated scene and compare with its truth", "[-o DIR]")
     arguments.add_output(demo, default="demo-output")
     return parser
@@ -65,22 +67,32 @@ def main(argv: Sequence[str] | None = None) -> int:
         atexit.register(gc.freeze)
     try:
         words = sys.argv[1:] if argv is None else argv
-        args = build_parser().parse_args(_join_lists(words) or ["--help"], Namespace(words=("stokesbtd", *words)))
+        args = parse(words)
         from stokesbtd.cli.report_process import report_process  # --help does without it
 
-        draws = args.command != "inspect" and not args.no_report and not arguments.is_store(args.output)
+        draws = (
+            args.command not in ("inspect", "calibrate") and not args.no_report and not arguments.is_store(args.output)
+        )
         draws = draws and not getattr(args, "folders", False)
         with report_process() if draws and argv is None else nullcontext() as args.write_report:
             getattr(import_module("stokesbtd.cli.commands"), args.command)(args)
-    except InputError as error:
-        return _fail(arguments.in_options(str(error)), 2)
-    except MemoryError:
-        return _fail("There is not enough memory for this image; process it in tiles with -o NAME.ome.zarr.", 1)
-    except OSError as error:
-        return _fail(f"{error}; check the path, its permissions and the free space.", 1)
+    except (InputError, MemoryError, OSError) as error:
+        return _fail(explain(error), 2 if isinstance(error, InputError) else 1)
     except KeyboardInterrupt:
         return _fail("Interrupted.", 130)
     return 0
+
+
+def parse(words: Sequence[str]) -> Namespace:
+    return build_parser().parse_args(_join_lists(words) or ["--help"], Namespace(words=("stokesbtd", *words)))
+
+
+def explain(error: InputError | MemoryError | OSError) -> str:
+    if isinstance(error, MemoryError):
+        return "There is not enough memory for this image; process it in tiles with -o NAME.ome.zarr."
+    if isinstance(error, OSError):
+        return f"{error}; check the path, its permissions and the free space."
+    return arguments.in_options(str(error))
 
 
 def _fail(message: str, status: int) -> int:
@@ -93,7 +105,11 @@ def _join_lists(words: Sequence[str]) -> list[str]:
     joined: list[str] = []
     open_list = False
     for word in words:
-        if joined and joined[-1] in ("--angles", "--cell", "--register", "--flicker") and re.match(r"-?[\d.]", word):
+        if (
+            joined
+            and joined[-1] in ("--angles", "--cell", "--register", "--flicker", "--states")
+            and re.match(r"-?[\d.]", word)
+        ):
             joined[-1] += f"={word}"
             open_list = bool(_NUMBER.fullmatch(word))
         elif open_list and _NUMBER.fullmatch(word):

@@ -24,7 +24,7 @@ def open_input(args: Namespace, **selection: Any) -> tuple[Dataset, Pipeline | N
     """The data set and its pipeline, which is fitted if it was loaded. `inspect` may have no instrument."""
     pipeline = args.pipeline and _loaded(args)
     n_frames = pipeline.n_frames if pipeline else _expected_frames(args)
-    dataset = open_dataset(args.inputs, n_frames=n_frames, **_layout(args), **selection)
+    dataset = open_dataset(args.inputs, n_frames=n_frames, **layout(args), **selection)
     if args.instrument:
         pipeline = Pipeline(_instrument(args, dataset.n_frames), **_settings(args, dataset, selection.get("region")))
     return dataset, pipeline
@@ -44,7 +44,7 @@ def _loaded(args: Namespace) -> Pipeline:
     return pipeline
 
 
-def _layout(args: Namespace) -> dict[str, Any]:
+def layout(args: Namespace) -> dict[str, Any]:
     """The keywords that say which frames of the input to read."""
     channels = None if args.channels is None else [name.strip() for name in args.channels.split(",")]
     return {"channels": channels, "axes": args.axes, "split": args.split} | _frame_format(args)
@@ -90,9 +90,7 @@ def _settings(args: Namespace, sample: Dataset, region: Any) -> dict[str, Any]:
     """The keywords of `analyze`. Correction images are read, and cropped to `region`."""
     given = {name: value for name, value in vars(args).items() if name in Settings.__annotations__}
     given["segment"] = args.command == "run"
-    for name in ("dark", "blank", "mask"):
-        if isinstance(given.get(name), Path | list):
-            given[name] = _read_image(args, name, sample, region)
+    given |= correction_images(args, sample, region)
     if noise := given.get("noise"):
         if len(noise) > 2:
             raise InputError(f"--noise has {len(noise)} numbers; give a standard deviation, or GAIN,FLOOR.")
@@ -107,10 +105,16 @@ def _settings(args: Namespace, sample: Dataset, region: Any) -> dict[str, Any]:
     return given
 
 
+def correction_images(args: Namespace, sample: Dataset, region: Any) -> dict[str, Stack]:
+    files = (name for name in ("dark", "blank", "mask") if isinstance(getattr(args, name, None), Path | list))
+    return {name: _read_image(args, name, sample, region) for name in files}
+
+
 def named_files(args: Namespace) -> list[Path]:
     """Every path on the command line that is read."""
     single = [getattr(args, name, None) for name in ("pipeline", "dark", "mask", "states", "init")]
     paths = (*args.inputs, *(_files(args) if args.instrument else ()), *getattr(args, "blank", ()), *single)
+    paths += tuple(args.regions or ())
     return [Path(path).absolute() for path in paths if isinstance(path, str | Path) and Path(path).exists()]
 
 
@@ -148,7 +152,7 @@ def _read_image(args: Namespace, name: str, sample: Dataset, region: Any) -> Sta
     try:
         own = None if name == "blank" else open_dataset(source, **_frame_format(args))
         if own is None or (own.n_frames > 1 and not (own.axes == "YXC" and sample.axes.endswith("B"))):
-            hints = _layout(args) | {"n_frames": sample.n_frames}
+            hints = layout(args) | {"n_frames": sample.n_frames}
         elif own.n_frames > 1:
             hints["axes"] = "YXB"
         elif own.positions[0].size == sample.positions[0].container.size:

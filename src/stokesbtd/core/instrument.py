@@ -1,7 +1,7 @@
 """What took the frames: the matrix P of the measurement model (2), the sampling pattern and the illumination."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, Protocol, Self, cast, runtime_checkable
 
 import numpy as np
@@ -119,8 +119,6 @@ class Instrument(NDArrayOperatorsMixin):
         axis, and s3 keeps its sign, as the retardance is read from it.
         """
         circular = self.circular_light if settings["birefringence"] is None else settings["birefringence"]
-        if circular and self.n_stokes == 3:
-            raise InputError("Birefringence needs s3, which this instrument cannot see; leave out `birefringence`.")
         if wavelength and settings["birefringence"] is None and not circular:
             raise InputError(
                 "A wavelength serves only to give retardance in nm; "
@@ -184,7 +182,8 @@ InstrumentLike = Instrument | Adaptable | ArrayLike | Sequence[Instrument | Adap
 def as_instrument(given: InstrumentLike) -> Instrument | Adaptable:
     """Check what a user passed. Only here is the kind of an instrument read off a bare matrix."""
     if isinstance(given, Instrument):
-        return replace(given, matrix=check_matrix(given.matrix))
+        own = {field.name: getattr(given, field.name) for field in fields(Instrument)}  # not a subclass's
+        return Instrument(**own | {"matrix": check_matrix(given.matrix)})
     if isinstance(given, Adaptable):
         return given
     if isinstance(given, list | tuple | np.ndarray) and _are_instruments(given):

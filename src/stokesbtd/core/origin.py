@@ -27,6 +27,10 @@ class Origin:
         origin = getattr(source, "origin", None)
         return origin if isinstance(origin, Origin) else Origin()
 
+    @property
+    def pixel_area(self) -> float | None:
+        return self.pixel_width and self.pixel_height and self.pixel_width * self.pixel_height
+
     def shrunk(self, factor: int) -> "Origin":
         """For an image whose pixels are so many times as wide."""
         width, height = (side and side * factor for side in (self.pixel_width, self.pixel_height))

@@ -77,6 +77,22 @@ def ellipticity(stokes: ArrayLike) -> np.ndarray:
     return np.where(dop(s) > NEGLIGIBLE, angle, np.nan)[()]
 
 
+@by_pieces
+def least_intensity(stokes: ArrayLike) -> np.ndarray:
+    """The least light that passes an ideal polarizer as it turns: the scene without its polarized glare."""
+    return _through_polarizer(as_stokes(stokes), -1)
+
+
+@by_pieces
+def greatest_intensity(stokes: ArrayLike) -> np.ndarray:
+    """The most light that passes an ideal polarizer, which then stands at the AoLP."""
+    return _through_polarizer(as_stokes(stokes), 1)
+
+
+def _through_polarizer(stokes: np.ndarray, sign: int) -> np.ndarray:
+    return np.maximum(stokes[0] * (1 + sign * np.fmax(dolp(stokes), 0)) / 2, 0)
+
+
 def _flat(plane: np.ndarray) -> np.ndarray:
     """Always read-only, so that one compiled kernel serves."""
     flat = np.ravel(plane).view()

@@ -32,9 +32,14 @@ def angle_error(point: np.ndarray, parts: np.ndarray) -> np.ndarray:
 
 
 def retardance_error(point: np.ndarray, parts: np.ndarray, wavelength: float | None) -> np.ndarray:
-    (across, linear), (_, degree) = _direction(point[:2]), _direction(point)
-    slope = np.concatenate([across * point[2], -linear[None]]) / degree**2
-    return np.minimum(_along(slope, parts), np.radians(ANY_ANGLE)) * ((wavelength or 360) / (2 * np.pi))
+    across, linear = _direction(point[:2])
+    if len(point) == 2:  # the arcsine's slope, over one error, so that it stays finite at a quarter wave
+        error = _along(across, parts)
+        lower = np.clip(linear - error / 2, 0, np.maximum(1 - error, 0))
+        error = np.arcsin(np.minimum(lower + error, 1)) - np.arcsin(lower)
+    else:
+        error = _along(np.concatenate([across * point[2], -linear[None]]) / _direction(point)[1] ** 2, parts)
+    return np.asarray(np.minimum(error, np.radians(ANY_ANGLE)) * ((wavelength or 360) / (2 * np.pi)))
 
 
 def _direction(point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

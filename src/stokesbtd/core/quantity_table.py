@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stokesbtd.core.birefringence import retardance, slow_axis
-from stokesbtd.core.quantities import aolp, dolp, dop, ellipticity
+from stokesbtd.core.quantities import aolp, dolp, dop, ellipticity, greatest_intensity, least_intensity
 from stokesbtd.core.quantity_errors import angle_error, dolp_error, dop_error, retardance_error
 
 UNCERTAINTY = "uncertainty"  # the image of standard errors
@@ -36,6 +36,7 @@ class Quantity(NamedTuple):
     panel: Panel | None = None
     of_states: bool = True  # false if it depends on the amount of light
     error: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None  # see `quantity_errors`
+    is_cyclic: bool = False  # an angle that repeats every 180 degrees
 
     @property
     def column(self) -> str:
@@ -55,14 +56,20 @@ class Quantity(NamedTuple):
         return text if self.image == STOKES else text[0].upper() + text[1:]
 
 
+GLARE = [
+    Quantity("least_intensity", "least intensity", "glare", least_intensity, of_states=False),
+    Quantity("greatest_intensity", "greatest intensity", "glare", greatest_intensity, of_states=False),
+]
+
+
 def quantities(n_stokes: int, circular_light: bool, wavelength: float | None = None) -> list[Quantity]:
-    """Those that an instrument gives, in the order of the outputs."""
+    """Those that an instrument gives, in the order of the outputs. `GLARE` follows all else."""
     table = [Quantity(f"s{k}", f"s{k}", STOKES, itemgetter(k), style="z.3f" if k else "") for k in range(n_stokes)]
     angles = Panel("Angle of linear polarization")
     table += [
         Quantity("dop", "DoP", "polarization", dop, "", ".3f", Panel("Degree of polarization"), error=dop_error),
         Quantity("dolp", "DoLP", "polarization", dolp, error=dolp_error),
-        Quantity("aolp", "AoLP", "polarization", aolp, "deg", ".1f", angles, error=angle_error),
+        Quantity("aolp", "AoLP", "polarization", aolp, "deg", ".1f", angles, error=angle_error, is_cyclic=True),
     ]
     if n_stokes == 4:
         panel = None if circular_light else Panel("Ellipticity", "RdBu_r", (-45, 45))
@@ -73,7 +80,9 @@ def quantities(n_stokes: int, circular_light: bool, wavelength: float | None = N
         panel = Panel(f"Retardance ({'nm' if wavelength else 'degrees'})", "magma")
         table += [
             Quantity("retardance", "retardance", "birefringence", delay, unit, ".1f", panel, error=delay_error),
-            Quantity("slow_axis", "slow axis", "birefringence", slow_axis, "deg", ".1f", error=angle_error),
+            Quantity(
+                "slow_axis", "slow axis", "birefringence", slow_axis, "deg", ".1f", error=angle_error, is_cyclic=True
+            ),
             Quantity("transmittance", "transmittance", "birefringence", itemgetter(0), of_states=False),
         ]
     return table

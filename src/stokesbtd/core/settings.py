@@ -129,7 +129,7 @@ class OpticsSettings(TypedDict, total=False):
         float | Sequence[float] | None,
         Setting(None, "gives retardance in nm instead of degrees; one, or one a band", "NM", by_band(WAVELENGTH)),
     ]
-    birefringence: Annotated[bool | None, Setting(None, "the light is circular, as in a liquid-crystal microscope")]
+    birefringence: Annotated[bool | None, Setting(None, "the light is circular: give retardance and slow axis")]
 
 
 class ResultSettings(TypedDict, total=False):

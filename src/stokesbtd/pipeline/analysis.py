@@ -11,12 +11,16 @@ from stokesbtd.btd.model import Decomposition
 from stokesbtd.core.measurement import Corrections, Measurement
 from stokesbtd.core.preview import thin
 from stokesbtd.core.quantity_table import UNCERTAINTY, with_errors
+from stokesbtd.io.rois import RegionsLike, as_regions
 from stokesbtd.io.write.files import Image
 from stokesbtd.pipeline.baseline import Baseline
 from stokesbtd.pipeline.errors import Errors
-from stokesbtd.pipeline.record import Record, tile_facts
+from stokesbtd.pipeline.record import Record, TileFacts, tile_facts
 from stokesbtd.pipeline.report import WriteReport, draw_report, report_content, write_report
 from stokesbtd.pipeline.results import count_saturated, map_names, save_folder, stokes_images
+from stokesbtd.regions.runs import Regions
+from stokesbtd.regions.table import Rows, table_rows
+from stokesbtd.regions.tally import as_text, tally
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -62,7 +66,18 @@ class Analysis:
 
     @cached_property
     def record(self) -> Record:
-        return replace(self.setup, tiles=[tile_facts(self.stokes, self.saturated, self.fit)])
+        return replace(self.setup, tiles=[self.facts(*(slice(0, side) for side in self.stokes.shape[-2:]))])
+
+    def facts(self, rows: slice, columns: slice) -> TileFacts:
+        """What a part of the image adds to a record."""
+        facts = tile_facts(self.saturated[rows, columns], self.fit)
+        if self.fit is not None:
+            regions = Regions.of_labels(self.fit.labels, len(self.fit.states))
+            facts["states"] = as_text(self.tally(regions.cut(rows, columns, (rows.start, columns.start))))
+        return facts
+
+    def tally(self, regions: Regions) -> np.ndarray:
+        return tally(self.stokes, regions, self.setup.instrument, self.errors.of_means)
 
     def images(self) -> dict[str, Image]:
         """The float32 results, by the names of their TIFFs."""
@@ -71,19 +86,35 @@ class Analysis:
             images["maps"] = Image(self.fit.maps, map_names(len(self.fit.states)))
         return images
 
-    def table(self) -> list[dict[str, Any]]:
-        """The rows of states.csv."""
-        return self.record.table()
+    def table(self, regions: RegionsLike | None = None) -> Rows:
+        """The rows of states.csv or, for your own `regions`, of rois.csv.
+
+        Those are a label image, a dictionary of masks by name, or the paths of label images and ImageJ ROI files.
+        """
+        own = as_regions(regions, self.saturated.shape)
+        if own is None:
+            return self.record.table()
+        return table_rows(self.tally(own), own.columns, self.setup.instrument, self.setup.origin.pixel_area)
 
     def report(self) -> "Figure":
         """The figure of report.png."""
         return draw_report(self._report_content())
 
-    def save(self, folder: str | Path, overwrite: bool = False, report: bool | WriteReport = True) -> list[str]:
-        """Write all results to a folder, whole or not at all, and return their names."""
+    def save(
+        self,
+        folder: str | Path,
+        overwrite: bool = False,
+        report: bool | WriteReport = True,
+        regions: RegionsLike | None = None,
+    ) -> list[str]:
+        """Write all results to a folder, whole or not at all, and return their names. `regions` add rois.csv."""
+        record, rois = self.record, None
+        if own := as_regions(regions):
+            origin = replace(record.origin, files=(*record.origin.files, *own.files))
+            record, rois = replace(record, origin=origin), self.table(own)
         draw = write_report if report is True else report or None
         drawing = None if draw is None else partial(draw, self._report_content())
-        return save_folder(Path(folder), overwrite, self.record, self.images, self.saturated, self.fit, drawing)
+        return save_folder(Path(folder), overwrite, record, self.images, self.saturated, self.fit, drawing, rois)
 
     def _report_content(self) -> dict[str, Any]:
         stokes = thin(self.stokes)

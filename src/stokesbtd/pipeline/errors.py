@@ -10,6 +10,7 @@ from stokesbtd.core.instrument import Instrument
 from stokesbtd.core.quantity_errors import relative_errors
 from stokesbtd.core.quantity_table import with_errors
 from stokesbtd.recovery.blank import Blank
+from stokesbtd.recovery.mean_errors import Sample, estimate_of_means
 from stokesbtd.recovery.uncertainty import Estimate
 from stokesbtd.runtime.threads import parallel_map, row_bands
 
@@ -40,6 +41,14 @@ class Errors:
             return np.array([one.error(*relative) for one in tables[band] if one.error])
 
         return self._by_rows(deviations, new_image(len(tables[0]), self.stokes.shape[1:], np.float32))
+
+    def of_means(self, sample: Sample, band: int) -> np.ndarray:
+        """(parts, K, n): what noise does to the mean vectors of n regions."""
+        means, only_row = estimate_of_means(self.estimates[band], sample, band), slice(0, 1)
+        parts = means.errors(only_row)
+        if self.blank is not None:
+            parts = self.blank.of_means(sample, band).divide_with_errors(means.stokes, parts, only_row)[1]
+        return parts[:, :, 0].astype(np.float64)
 
     def _by_rows(self, compute: Callable[[np.ndarray, np.ndarray, int], np.ndarray], image: np.ndarray) -> np.ndarray:
         def fill(rows: slice) -> None:

@@ -14,10 +14,12 @@ from stokesbtd.core.origin import Origin
 from stokesbtd.core.settings import Settings, documents
 from stokesbtd.io.dataset import Dataset, Plane
 from stokesbtd.io.layout.sources import Source
+from stokesbtd.io.rois import RegionsLike, as_regions
 from stokesbtd.io.stack import Stack
 from stokesbtd.io.write.folder import check_folder
 from stokesbtd.pipeline.pipeline import Pipeline, Show, show_nothing
 from stokesbtd.pipeline.series import SeriesSettings, open_series
+from stokesbtd.prepare.door import check_layout
 from stokesbtd.regions.states import choose_states
 from stokesbtd.regions.survey import merge_surveys, survey
 from stokesbtd.runtime.errors import InputError
@@ -32,6 +34,7 @@ def run_folders(
     instrument: InstrumentLike | Pipeline,
     output: str | os.PathLike,
     *,
+    regions: RegionsLike | None = None,
     overwrite: bool = False,
     report: bool = True,
     progress: Show | None = None,
@@ -48,7 +51,9 @@ def run_folders(
     folders = dict(zip(planes, (Path(output, name) for name in _folder_names(dataset)), strict=True))
     if Path(output).exists() and any(map(Path(output).samefile, {path.parent for path in dataset.origin.files})):
         raise InputError(f"{output} holds the input, and results would mix with its frames; name another output.")
-    others = set(inputs) - set(dataset.origin.files)
+    configured = check_layout(dataset.shape(), pipeline.instrument, pipeline.settings, dataset.origin, dataset.name)
+    regions = as_regions(regions, *{configured.result_size(one.size) for one in dataset.positions})
+    others = {*inputs, *(regions.files if regions else ())} - set(dataset.origin.files)
     for plane, folder in folders.items():
         check_folder(folder, overwrite, [*others, *_origin(dataset, plane).files])
     if pipeline.choices is None:
@@ -61,7 +66,7 @@ def run_folders(
         except InputError as error:
             causes.append(f"{folder.name}: {error}")
             continue
-        analysis.save(folder, overwrite, report)
+        analysis.save(folder, overwrite, report, regions)
     if causes:
         raise InputError(f"{len(causes)} of {len(planes)} planes are unreadable and were left out, first {causes[0]}")
     return list(folders.values())

@@ -9,7 +9,7 @@ import numpy as np
 
 from stokesbtd import __version__
 from stokesbtd.btd.model import Decomposition
-from stokesbtd.core.bands import each_band, one_or_all
+from stokesbtd.core.bands import one_or_all
 from stokesbtd.core.instrument import Instrument
 from stokesbtd.core.noise import Noise, noise_to_json
 from stokesbtd.core.origin import Origin
@@ -17,7 +17,8 @@ from stokesbtd.core.settings import Settings
 from stokesbtd.pipeline.choices import Choices
 from stokesbtd.pipeline.notes import describe_run
 from stokesbtd.prepare.door import dark_level
-from stokesbtd.regions.table import no_sums, region_sums, table_rows
+from stokesbtd.regions.table import state_rows
+from stokesbtd.regions.tally import from_texts
 
 FORMAT_VERSION = 2
 CONVENTIONS = {
@@ -25,7 +26,7 @@ CONVENTIONS = {
     "s3": "positive for the fifth frame of the six-state instrument, and for the light of a liquid-crystal microscope",
     "ellipticity": "degrees in [-45, 45], with the sign of s3",
     "slow_axis": "atan2(s1, -s2) / 2",
-    "retardance": "atan2(hypot(s1, s2), s3), in nm when the wavelength is known and else in degrees",
+    "retardance": "atan2(hypot(s1, s2), s3), or without s3 asin(DoLP); in nm if the wavelength is known, else degrees",
     "labels": "1 to R; 0 where there is no data or no light",
     "undefined": "NaN in images, an empty cell in tables",
 }
@@ -34,16 +35,12 @@ _OF_A_FIT = ("ranks", "n_iter", "converged", "residual", "residual_over_noise")
 TileFacts = dict[str, Any]  # plain data, so that the journal of a series can hold it
 
 
-def tile_facts(
-    stokes: np.ndarray, saturated: np.ndarray, fit: Decomposition | None, part: tuple[slice, ...] = ()
-) -> TileFacts:
-    """What a plane, or the `part` of a tile that is its own, adds to a record."""
-    facts = {"pixels": saturated[part].size, "saturated": int(np.count_nonzero(saturated[part]))}
+def tile_facts(saturated: np.ndarray, fit: Decomposition | None = None) -> TileFacts:
+    """What a plane or a tile adds to a record, apart from the tally of its regions."""
+    facts = {"pixels": saturated.size, "saturated": int(np.count_nonzero(saturated))}
     if fit is None:
         return facts
-    of_fit = {name: getattr(fit, name) for name in _OF_A_FIT} | {"low_rank": fit.factors is not None}
-    sums = [region_sums(band[:, *part], fit.labels[part], len(fit.states)).tolist() for band in each_band(stokes)]
-    return facts | {"sums": sums} | of_fit
+    return facts | {name: getattr(fit, name) for name in _OF_A_FIT} | {"low_rank": fit.factors is not None}
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,12 +63,10 @@ class Record:
 
     def table(self) -> list[dict[str, Any]]:
         """The rows of states.csv."""
-        states, origin = self.choices.states, self.origin
-        if states is None:
+        if self.choices.states is None:
             return []
-        sums = sum(map(np.array, self._of_tiles("sums")), no_sums(len(states), self.instrument))
-        area = origin.pixel_width and origin.pixel_height and origin.pixel_width * origin.pixel_height
-        return table_rows(sums, self.instrument, area, states, rank=self._ranks())
+        tallies = from_texts(self._of_tiles("states"), self.instrument)
+        return state_rows(tallies, self.choices.states, self.instrument, self.origin.pixel_area, self._ranks())
 
     def as_json(self, files: Sequence[str] = ()) -> dict[str, Any]:
         origin, choices = self.origin, self.choices

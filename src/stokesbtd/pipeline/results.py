@@ -12,10 +12,11 @@ from stokesbtd.core.bands import band_colours, each_band, new_image
 from stokesbtd.core.instrument import Instrument
 from stokesbtd.core.label_colors import LABEL_COLORS
 from stokesbtd.core.pooling import shrunk
-from stokesbtd.core.quantity_table import STOKES, Quantity, by_image
+from stokesbtd.core.quantity_table import GLARE, STOKES, Quantity, by_image
 from stokesbtd.io.write.files import Image, write_csv, write_json, write_tiff
 from stokesbtd.io.write.folder import RECORD, RESULTS, staged
 from stokesbtd.pipeline.record import CONVENTIONS, Record
+from stokesbtd.regions.table import Rows
 from stokesbtd.runtime.files import sync
 from stokesbtd.runtime.threads import parallel_map, row_bands
 
@@ -25,8 +26,8 @@ _BAND_PIXELS = 2**15  # the temporaries of a band stay in the cache
 def stokes_images(stokes: np.ndarray, instrument: Instrument) -> dict[str, Image]:
     """A Stokes image and what is read off it, as float32 channels by file name."""
     images = {}
-    for name, group in by_image(instrument.quantities).items():
-        tables = [by_image(band.quantities)[name] for band in instrument.each]
+    for name, group in by_image(instrument.quantities + GLARE).items():
+        tables = [by_image(band.quantities + GLARE)[name] for band in instrument.each]
         data = stokes.astype(np.float32, copy=False) if name == STOKES else _derive(stokes, tables)
         images[name] = Image(data, tuple(quantity.channel for quantity in group))
     return images
@@ -52,6 +53,7 @@ def save_folder(
     saturated: np.ndarray,
     fit: Decomposition | None,
     drawing: Callable[[Path], None] | None,
+    rois: Rows | None,
 ) -> list[str]:
     """Write every result and return their names. The report is drawn, and files go to the disk, beside the writing."""
     origin = record.origin
@@ -67,6 +69,8 @@ def save_folder(
             write_tiff(stage / "labels.tif", Image(fit.labels[None], ("labels",)), pixel, info, LABEL_COLORS)
             write_csv(stage / "states.csv", record.table())
             fit.save(stage / "model.npz")
+        if rois:
+            write_csv(stage / "rois.csv", rois)
         for task in tasks:
             task.result()
         names = [name for name in RESULTS if name == RECORD or (stage / name).exists()]

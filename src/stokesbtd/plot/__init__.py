@@ -1,5 +1,6 @@
 """Figures. Each function draws into the Matplotlib axes that it is given; `report` lays them out on one page."""
 
+from stokesbtd.plot.directions import rose
 from stokesbtd.plot.images import aolp, composite, dop, ellipticity, intensity, labels, orientation, retardance
 from stokesbtd.plot.states import areas, convergence, ellipse, poincare, state_map
 
@@ -16,5 +17,6 @@ __all__ = [
     "orientation",
     "poincare",
     "retardance",
+    "rose",
     "state_map",
 ]

@@ -18,14 +18,12 @@ from stokesbtd.core.birefringence import birefringence
 from stokesbtd.core.cone import is_physical
 from stokesbtd.core.label_colors import LABEL_COLORS
 from stokesbtd.core.matrix import mix
-from stokesbtd.core.pooling import cell_sums
 from stokesbtd.core.preview import thin
 from stokesbtd.core.quantity_table import Quantity
+from stokesbtd.plot import colouring
+from stokesbtd.plot.colouring import SURE, UNSURE, Limits, as_bytes, brightness, sureness, upper_limit
 from stokesbtd.plot.style import ANGLES, SMALL, UNPHYSICAL, angle_wheel, color_bar, shades
 
-Limits = tuple[float, float]
-
-_SURE, _UNSURE = 10, 20  # degrees of error, between which an angle fades. At 14, DoLP is twice its own error.
 _MOST_BALANCE = 0.2  # a colour with less of the light than this stays dim
 _STICKS = 28  # along the longer side of an orientation overlay
 
@@ -40,13 +38,6 @@ def show(
     return ax.imshow(values, colors, vmin=limits[0], vmax=limits[1], origin="upper", aspect="equal", **sharp)
 
 
-def upper_limit(values: np.ndarray, percentile: float = 99.5) -> float:
-    """A positive top for a colour scale that a few extreme pixels do not set."""
-    finite = values[np.isfinite(values)]
-    top = float(np.percentile(finite[:: 1 + finite.size // 20000], percentile)) if finite.size else 0
-    return top if top > 0 else 1.0
-
-
 def summed(stokes: ArrayLike) -> np.ndarray:
     """Thinned, and over all bands."""
     preview = thin(stokes)
@@ -59,7 +50,7 @@ def in_colour(bands: np.ndarray, colours: np.ndarray | None = None, white: np.nd
     lit, white = (mix(colours.T, np.nan_to_num(image)) for image in (bands, bands if white is None else white))
     means = white.mean(axis=(1, 2), keepdims=True)
     lit /= np.maximum(means, _MOST_BALANCE * means.max()) + 1e-300
-    return _bytes(np.moveaxis(_brightness(lit), 0, -1))
+    return as_bytes(np.moveaxis(brightness(lit), 0, -1))
 
 
 def intensity(
@@ -109,8 +100,8 @@ def aolp(ax: Axes, stokes: ArrayLike, legend: bool = True, *, error: ArrayLike |
     image = show(ax, quantities.aolp(summed(stokes)), "Angle of linear polarization", ANGLES, (0, 180))
     if error is not None:
         veil = np.tile(ANGLES.get_bad(), (*thin(error).shape, 1))
-        veil[..., 3] = 1 - _sureness(error)
-        show(ax, _bytes(veil), "Angle of linear polarization")
+        veil[..., 3] = 1 - sureness(thin(error))
+        show(ax, as_bytes(veil), "Angle of linear polarization")
     if legend:
         color_bar(ax, image, ticks=(0, 45, 90, 135, 180), format="{x:.0f}°")
         angle_wheel(ax)
@@ -118,8 +109,8 @@ def aolp(ax: Axes, stokes: ArrayLike, legend: bool = True, *, error: ArrayLike |
 
 
 def angle_error(ax: Axes, error: ArrayLike) -> AxesImage:
-    image = show(ax, thin(error), "Standard error of the angle", shades("cividis"), (0, _UNSURE))
-    color_bar(ax, image, ticks=(0, _SURE, _UNSURE), format="{x:.0f}°")
+    image = show(ax, thin(error), "Standard error of the angle", shades("cividis"), (0, UNSURE))
+    color_bar(ax, image, ticks=(0, SURE, UNSURE), format="{x:.0f}°")
     return image
 
 
@@ -132,7 +123,7 @@ def retardance(
     ax: Axes, stokes: ArrayLike, wavelength: float | None = None, limits: Limits | None = None, legend: bool = True
 ) -> AxesImage:
     """The retardance of a sample under circular light, in nm if the wavelength is given and else in degrees."""
-    birefringence(summed(stokes)[:, :1, :1], wavelength)  # refuses a linear image, or a wavelength in other units
+    birefringence(summed(stokes)[:, :1, :1], wavelength)  # refuses a wavelength in other units
     return panel(ax, stokes, _quantity("retardance", True, wavelength), limits, legend)
 
 
@@ -159,12 +150,7 @@ def composite(
     ax: Axes, stokes: ArrayLike, limits: Limits | None = None, *, error: ArrayLike | None = None
 ) -> AxesImage:
     """Intensity as brightness, the angle as hue, and the degree of linear polarization, between `limits`, as colour."""
-    s = summed(stokes)
-    degree = quantities.dolp(s)
-    low, high = limits or (0, upper_limit(degree))
-    vivid = (_unit((degree - low) / (high - low)) * _sureness(error))[..., None]
-    colors = (1 - vivid + vivid * _hues(quantities.aolp(s))) * _brightness(s[0])[..., None]
-    return show(ax, _bytes(colors), "Angle, degree and intensity")
+    return show(ax, colouring.composite(summed(stokes), _thinned(error), limits), "Angle, degree and intensity")
 
 
 def orientation(ax: Axes, stokes: ArrayLike, slow_axis: bool = False, *, error: ArrayLike | None = None) -> AxesImage:
@@ -173,25 +159,14 @@ def orientation(ax: Axes, stokes: ArrayLike, slow_axis: bool = False, *, error: 
     A stick shows the mean Stokes vector around it, and its length the strength of the effect. Given the (H, W)
     `error` of the angle, there is none where most pixels' angles are not significant.
     """
-    s = np.nan_to_num(summed(stokes))
-    step = max(1, min(max(s.shape[1:]) // _STICKS, *s.shape[1:]))
-    rows, columns = s.shape[1] // step, s.shape[2] // step
-    sure = np.broadcast_to(_sureness(error), s.shape[1:])
-    means, sure_share = (cell_sums(one[:, : rows * step, : columns * step], step) / step**2 for one in (s, sure[None]))
+    s, errors = np.nan_to_num(summed(stokes)), _thinned(error)
     if slow_axis:
-        delay, axis, _ = birefringence(s)
-        colors = _hues(axis) * (_unit(delay / upper_limit(delay)) * sure)[..., None]
-        image = show(ax, _bytes(colors), "Slow axis, lit by retardance")
-        strength, angle, _ = birefringence(means)
+        image = show(ax, colouring.slow_axis(s, errors), "Slow axis, lit by retardance")
         angle_wheel(ax)
     else:
-        image = show(ax, 0.8 * _brightness(s[0]), "Direction of polarization", shades("gray"), (0, 1))
-        strength, angle = quantities.dolp(means), quantities.aolp(means)
-    drawn = np.isfinite(angle) & (sure_share[0] > 0.5)
-    turn, length = np.radians(angle[drawn]), 0.48 * step * _unit(strength[drawn] / upper_limit(strength, 95))
-    centres = (np.argwhere(drawn)[:, ::-1] + 0.5) * step - 0.5
-    half = np.c_[np.cos(turn), -np.sin(turn)] * length[:, None]
-    ends = list(np.stack([centres - half, centres + half], axis=1))
+        image = show(ax, 0.8 * brightness(s[0]), "Direction of polarization", shades("gray"), (0, 1))
+    centres, halves = colouring.sticks(s, errors, _STICKS, slow_axis)
+    ends = list(np.stack([centres - halves, centres + halves], axis=1)[..., ::-1])
     sticks = LineCollection(ends, colors="white" if slow_axis else "#ffd21f", linewidths=0.8)
     ax.add_collection(sticks, autolim=False)
     return image
@@ -201,7 +176,7 @@ def labels(ax: Axes, labels: ArrayLike, legend: bool = True) -> AxesImage:
     """The regions, in the colours that the other figures give their states; black for label 0."""
     regions = thin(labels)
     image = show(
-        ax, _bytes(LABEL_COLORS)[regions], "Regions" if regions.all() else "Regions (black: no data or no light)"
+        ax, as_bytes(LABEL_COLORS)[regions], "Regions" if regions.all() else "Regions (black: no data or no light)"
     )
     count = int(regions.max())
     if legend and count:
@@ -237,21 +212,5 @@ def _caption(ax: Axes, height: float, text: str) -> None:
     ax.text(0.04, height, text, color="white", fontsize=SMALL, va="bottom", bbox=box, transform=ax.transAxes)
 
 
-def _sureness(error: ArrayLike | None) -> np.ndarray:
-    return np.ones(()) if error is None else _unit((_UNSURE - thin(error)) / (_UNSURE - _SURE))
-
-
-def _unit(values: np.ndarray) -> np.ndarray:
-    return np.nan_to_num(values).clip(0, 1)
-
-
-def _hues(angle: np.ndarray) -> np.ndarray:
-    return ANGLES(angle / 180, bytes=True)[..., :3] / np.float32(255)
-
-
-def _brightness(s0: np.ndarray) -> np.ndarray:
-    return np.sqrt(_unit(s0 / upper_limit(s0)))  # roughly a display's gamma, so that shadows show
-
-
-def _bytes(colors: np.ndarray) -> np.ndarray:
-    return (255 * colors + 0.5).astype(np.uint8)
+def _thinned(error: ArrayLike | None) -> np.ndarray | None:
+    return None if error is None else thin(error)

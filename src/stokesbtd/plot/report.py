@@ -20,6 +20,7 @@ from stokesbtd.core.birefringence import birefringence
 from stokesbtd.core.preview import thin
 from stokesbtd.core.quantity_table import Quantity, quantities
 from stokesbtd.plot import images, states
+from stokesbtd.plot.colouring import upper_limit
 from stokesbtd.runtime.files import write_whole
 
 _COLUMNS = 4
@@ -180,7 +181,7 @@ def _compare(page: _Page, data: ReportData, shown: list[_Version]) -> None:
     """A row for each version of the Stokes image. The first sets the colour scales, and the last has the legends."""
     limits: dict[str, Any] = {}
     if data.bands:
-        limits["s0"] = 0, images.upper_limit(thin(data.stokes)[0])
+        limits["s0"] = 0, upper_limit(thin(data.stokes)[0])
     for row, (name, stokes, error, wavelength) in enumerate(shown):
         legend, panels = row == len(shown) - 1, _panels(data, wavelength)
         axes = [page.axes(row, column) for column in range(page.rows[row][0])]

@@ -13,7 +13,8 @@ from stokesbtd.core import quantities
 from stokesbtd.core.bands import band_colours, band_names
 from stokesbtd.core.label_colors import LABEL_COLORS
 from stokesbtd.core.preview import thin
-from stokesbtd.plot.images import in_colour, show, upper_limit
+from stokesbtd.plot.colouring import upper_limit
+from stokesbtd.plot.images import in_colour, show
 from stokesbtd.plot.style import SMALL, corner, shades
 
 _CIRCLE = np.exp(1j * np.linspace(0, 2 * np.pi, 97))
@@ -61,7 +62,14 @@ def state_map(
     return image
 
 
-def poincare(ax: Axes, states: ArrayLike, truth: ArrayLike | None = None, *, colours: np.ndarray | None = None) -> None:
+def poincare(
+    ax: Axes,
+    states: ArrayLike,
+    truth: ArrayLike | None = None,
+    *,
+    colours: np.ndarray | None = None,
+    first_label: int = 1,
+) -> None:
     """(R, K) states in the Poincare sphere, or in its equatorial disc for K = 3, on plain 2-D axes.
 
     Weakly polarized states get a smaller sphere, to tell them apart. `truth` adds crosses to compare with.
@@ -85,14 +93,14 @@ def poincare(ax: Axes, states: ArrayLike, truth: ArrayLike | None = None, *, col
         tip = 1.13 * axis / abs(axis)
         ax.text(tip.real, tip.imag, f"s{'₁₂₃'[k]}", ha="center", va="center", fontsize=10)
     spots, feet = points @ view, points[:, :2] @ view[:2]
-    for label, (spot, foot) in enumerate(zip(spots, feet, strict=True), start=1):
+    for label, (spot, foot) in enumerate(zip(spots, feet, strict=True), first_label):
         ax.plot([0, foot.real, spot.real], [0, foot.imag, spot.imag], color=LABEL_COLORS[label], lw=0.8)
         ax.text(spot.real, spot.imag, str(label), color="w", fontsize=7, ha="center", va="center_baseline", zorder=4)
-    ax.scatter(spots.real, spots.imag, 110, LABEL_COLORS[1 : len(spots) + 1], edgecolors="w", lw=0.5, zorder=3)
+    ax.scatter(spots.real, spots.imag, 110, LABEL_COLORS[first_label:][: len(spots)], edgecolors="w", lw=0.5, zorder=3)
     if len(bands) > 1:
         dots = np.array([_reduced(band) @ view / radius for band in bands])
         colours = band_colours(band_names(len(bands))) if colours is None else colours
-        for label, (spot, own) in enumerate(zip(spots, dots.T, strict=True), start=1):
+        for label, (spot, own) in enumerate(zip(spots, dots.T, strict=True), first_label):
             spokes = np.c_[np.full_like(own, spot), own].T
             ax.plot(spokes.real, spokes.imag, color=LABEL_COLORS[label], lw=0.6, ls=":")
             ax.scatter(own.real, own.imag, 14, colours, edgecolors="k", lw=0.3, zorder=2.8)

@@ -15,6 +15,7 @@ from stokesbtd.core.preview import thin
 from stokesbtd.prepare.corrections import registered
 from stokesbtd.prepare.motion.blank_motion import find_blank_motion
 from stokesbtd.prepare.noise.estimate import noise_of
+from stokesbtd.recovery.mean_errors import Sample, estimate_of_means
 from stokesbtd.recovery.pixelwise import least_squares
 from stokesbtd.recovery.recover import Recovery
 from stokesbtd.recovery.uncertainty import Estimate
@@ -60,6 +61,12 @@ class Blank:
         rows, columns = (shrunk_part(part, self.like[0].sampling[1]) for part in (rows, columns))
         return replace(self, stokes=np.array(self.stokes[..., rows, columns]))
 
+    def of_means(self, sample: Sample, band: int) -> "Blank":
+        """Of one band, as an image of one row with the mean of each region."""
+        own = self.band(band)
+        means = estimate_of_means(replace(own.like[0], stokes=own.stokes), sample, band)
+        return replace(own, stokes=means.stokes, like=(means,))
+
     def divide(self, stokes: np.ndarray) -> np.ndarray:
         pairs = zip(each_band(stokes), each_band(self.stokes), strict=True)
         return join_bands([divide_by_blank(image, blank, self.pole) for image, blank in pairs])
@@ -68,7 +75,10 @@ class Blank:
         """Some rows of one band over the blank, and the parts of their error, with the blank's own added."""
         reference = self.stokes[:, rows]
         divided = divide_by_blank(own, reference, self.pole)
-        errors = [divide_by_blank(part, reference, self.pole) for part in parts]
+        if self.pole and len(own) == 3:  # s3 is inferred, so the step is not linear
+            errors = [divide_by_blank(own + part, reference, self.pole) - divided for part in parts]
+        else:
+            errors = [divide_by_blank(part, reference, self.pole) for part in parts]
         for part in replace(self.like[0], stokes=self.stokes).errors(rows):
             errors.append(divide_by_blank(own, reference + part, self.pole) - divided)
         return divided, np.where(reference[0] > 0, errors, np.nan)

@@ -53,7 +53,7 @@ class Estimate:
         size = len(stokes)
         steps = np.zeros((size, size, stokes[0].size), np.float32)
         steps[range(size), range(size)] = np.sqrt(variances).reshape(size, -1)
-        parts = self._to_stokes @ self.channels.from_local(self._in_channels(stokes), steps)
+        parts = self._to_stokes @ self.channels.from_local(self.in_channels(stokes), steps)
         parts = parts.reshape(size, *stokes.shape)
         lost = self._gaps and self._gaps.errors(rows)
         return parts if lost is None else np.concatenate([parts, lost])
@@ -69,7 +69,7 @@ class Estimate:
     def _to_stokes(self) -> np.ndarray:
         return np.linalg.inv(self.channels.from_stokes).astype(self.stokes.dtype)
 
-    def _in_channels(self, stokes: np.ndarray) -> np.ndarray:
+    def in_channels(self, stokes: np.ndarray) -> np.ndarray:
         return np.asarray(self.channels.from_stokes.astype(stokes.dtype) @ stokes.reshape(len(stokes), -1))
 
     def _variances(self, rows: slice) -> np.ndarray:
@@ -84,8 +84,8 @@ class Estimate:
     def _leaks(self, rows: slice) -> np.ndarray:
         wide = slice(max(rows.start - 1, 0), min(rows.stop + 1, self.stokes.shape[1]))
         stokes = self.stokes[:, wide]
-        detail = self._in_channels(fine_detail(self.stokes, wide))
-        squares = self.channels.to_local(self._in_channels(stokes), detail[None])[0][0] ** 2
+        detail = self.in_channels(fine_detail(self.stokes, wide))
+        squares = self.channels.to_local(self.in_channels(stokes), detail[None])[0][0] ** 2
         energies = np.array([squares[0], squares[1:].mean(axis=0)]).reshape(2, *stokes.shape[1:])
         pooled = box_sums(energies, 3)[:, rows.start - wide.start : rows.stop - wide.start]
         return np.tensordot(np.array(_LEAKS[self.sampling], np.float32)[[0, 1, 1]] / 9, pooled, 1)

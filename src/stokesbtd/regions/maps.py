@@ -12,7 +12,6 @@ from stokesbtd.regions.points import Points
 from stokesbtd.regions.ranks import needed_ranks
 from stokesbtd.regions.states import UNEXPLAINED, beyond_errors
 from stokesbtd.regions.survey import Survey
-from stokesbtd.regions.table import region_sums
 from stokesbtd.runtime.threads import parallel_map, row_bands
 
 _INDEPENDENT = 1e-3  # the least distance, in the Poincare ball, of a state from any mixture of the others
@@ -41,7 +40,7 @@ class SharpMaps:
 
     def brightest_first(self) -> Self:
         if self.shares is None:
-            totals = region_sums(self.light[None], self.labels, len(self.s))[:, 1]
+            totals = np.sum(parallel_map(self._light_by_label, row_bands(*self.shape)), axis=0)
         else:
             totals = np.einsum("rhw,hw->r", self.shares, self.light, dtype=np.float64)
         order = np.argsort(-totals, kind="stable")
@@ -49,6 +48,9 @@ class SharpMaps:
             return self
         shares = None if self.shares is None else self.shares[order]
         return replace(self, s=self.s[order], labels=renumbered(self.labels, order), shares=shares)
+
+    def _light_by_label(self, rows: slice) -> np.ndarray:
+        return np.bincount(self.labels[rows].ravel(), self.light[rows].ravel(), len(self.s) + 1)[1:]
 
 
 def renumbered(labels: np.ndarray, order: np.ndarray) -> np.ndarray:

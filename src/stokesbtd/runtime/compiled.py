@@ -17,6 +17,7 @@ _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
 }
+_INNER_OPTIONS: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
 
 
 def kernel(function: Function) -> Function:
@@ -29,4 +30,4 @@ def kernel(function: Function) -> Function:
 
 def inner(function: Function) -> Function:
     """For a function that only kernels call. With no way in from Python and no cache, it compiles sooner."""
-    return cast(Function, numba.njit(**_OPTIONS | {"no_cpython_wrapper": True})(function))
+    return cast(Function, numba.njit(**_INNER_OPTIONS)(function))

@@ -3,7 +3,7 @@
 import csv
 import json
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -70,12 +70,14 @@ def with_bands(names: Iterable[str], bands: Iterable[str]) -> list[str]:
     return [f"{name} {band}".rstrip() for name in names for band in list(bands) or [""]]
 
 
-def write_csv(path: Path, rows: Sequence[dict[str, Any]]) -> None:
+def write_csv(path: Path, rows: Iterable[dict[str, Any]]) -> None:
     """An undefined number is an empty cell. Text that a spreadsheet would run as a formula gets a leading quote."""
     with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, list(rows[0]) if rows else [])
-        writer.writeheader()
-        writer.writerows({name: _cell(value) for name, value in row.items()} for row in rows)
+        writer = csv.writer(file)
+        for number, row in enumerate(rows):
+            if not number:
+                writer.writerow(row)
+            writer.writerow(map(_cell, row.values()))
 
 
 def write_json(path: Path, record: dict[str, Any]) -> None:

@@ -7,18 +7,19 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from stokesbtd.core.quantity_table import by_image, quantities
+from stokesbtd.core.quantity_table import GLARE, by_image, quantities
 from stokesbtd.runtime.errors import InputError
 from stokesbtd.runtime.files import publish
 
 RECORD = "run.json"  # lists the files of its run, and is the last to arrive
 RESULTS = (
-    *(f"{image}.tif" for image in by_image(quantities(4, circular_light=True))),
+    *(f"{image}.tif" for image in by_image(quantities(4, circular_light=True) + GLARE)),
     "uncertainty.tif",
     "saturated.tif",
     "maps.tif",
     "labels.tif",
     "states.csv",
+    "rois.csv",
     "model.npz",
     "report.png",
     RECORD,

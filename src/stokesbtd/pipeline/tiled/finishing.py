@@ -8,20 +8,20 @@ from typing import Any
 import numpy as np
 
 from stokesbtd.core.label_colors import LABEL_COLORS
-from stokesbtd.core.quantity_table import with_errors
 from stokesbtd.io.container import read_json
 from stokesbtd.io.dataset import Plane
 from stokesbtd.io.write.files import display_range, write_csv, write_json
 from stokesbtd.io.write.folder import RECORD
 from stokesbtd.io.write.ome_zarr_metadata import Channel, describe_image, describe_plate
-from stokesbtd.pipeline.record import Record
-from stokesbtd.pipeline.results import map_names, shown_bands
+from stokesbtd.pipeline.record import Record, TileFacts
+from stokesbtd.pipeline.results import shown_bands
 from stokesbtd.pipeline.tiled import store
 from stokesbtd.pipeline.tiled.job import Job
 from stokesbtd.pipeline.tiled.journal import Journal
 from stokesbtd.pipeline.tiled.overview import add_report, read_overview
 from stokesbtd.pipeline.tiled.tiles import Tile
-from stokesbtd.regions.table import no_sums, table_rows
+from stokesbtd.regions.table import table_rows, totals
+from stokesbtd.regions.tally import from_texts
 from stokesbtd.runtime.files import DRAFT_SUFFIX
 
 
@@ -31,14 +31,14 @@ def finish(job: Job, tiles: list[Tile], journal: Journal, setup: Record, with_re
     for draft in job.store.rglob("[0-9a-f]" * 32 + DRAFT_SUFFIX):  # of workers that died
         draft.unlink(missing_ok=True)
     facts = dict(sorted(journal.steps["fit"].items()))
-    sums = {tiles[number].plane: no_sums(len(job.states), job.instrument) for number in facts}
+    by_plane: dict[Plane, list[TileFacts]] = {}
     for number, of_tile in facts.items():
-        sums[tiles[number].plane] += of_tile.get("sums", 0)
+        by_plane.setdefault(tiles[number].plane, []).append(of_tile)
     unreadable: dict[str, str] = {}
     for number, cause in journal.failures.items():
         unreadable.setdefault(dataset.plane_name(tiles[number].plane), cause)
 
-    shown = _shown(job, sums, setup.origin.name)
+    shown = _shown(job, by_plane, setup.origin.name)
     positions = [one | {"image": image} for one, image in zip(setup.origin.positions, images, strict=True)]
     of_store = setup.of_store | {"input": {"positions": positions}, "shown": shown}
     of_store["top"] = of_store["top"] | {"complete": not unreadable, "unreadable": unreadable}
@@ -49,8 +49,12 @@ def finish(job: Job, tiles: list[Tile], journal: Journal, setup: Record, with_re
     files = [RECORD]
     if len(job.states):
         write_csv(job.store / "states.csv", record.table())
-        write_csv(job.store / "regions.csv", list(_plane_rows(job, sums)))
+        labels = {"label": range(1, len(job.states) + 1)}
+        write_csv(job.store / "regions.csv", _plane_rows(job, by_plane, "states", labels))
         files += ["states.csv", "regions.csv"]
+    if job.regions is not None:
+        write_csv(job.store / "rois.csv", _plane_rows(job, by_plane, "rois", job.regions.columns))
+        files.append("rois.csv")
     title = setup.origin.name + " (incomplete)" * bool(unreadable)
     _describe_images(job, title, read_overview(job.store, shown, len(job.instrument.bands))[0])
     write_json(job.store / RECORD, record.as_json(sorted(files)))
@@ -69,12 +73,17 @@ def _corrections(job: Job, facts: dict[Tile, Any]) -> list[dict[str, Any]]:
     return [{"plane": job.dataset.plane_name(plane)} | done for plane, done in described.items() if done]
 
 
-def _shown(job: Job, sums: dict[Plane, np.ndarray], name: str) -> dict[str, Any]:
+def _tallies(job: Job, facts: list[TileFacts], kind: str) -> np.ndarray:
+    return from_texts((of_tile.get(kind, "") for of_tile in facts), job.instrument)
+
+
+def _shown(job: Job, by_plane: dict[Plane, list[TileFacts]], name: str) -> dict[str, Any]:
     """The plane that shows the most states, and those most evenly. Without states, the one in the middle."""
-    dataset, planes = job.dataset, list(sums)
+    dataset, planes = job.dataset, list(by_plane)
     plane = planes[len(planes) // 2]
     if len(job.states):
-        plane = max(planes, key=lambda plane: np.log1p(sums[plane][0, :, 0]).sum())
+        areas = [totals(_tallies(job, own, "states")[:, 0], "area", len(job.states)) for own in by_plane.values()]
+        plane = planes[np.log1p(areas).sum(axis=1).argmax()]
     return {
         "title": f"{name}: {dataset.plane_name(plane)}" if dataset.n_planes > 1 else name,
         "pixel_size_um": dataset.positions[plane.position].container.spacing.shrunk(job.instrument.shrink).pixel,
@@ -84,10 +93,12 @@ def _shown(job: Job, sums: dict[Plane, np.ndarray], name: str) -> dict[str, Any]
     }
 
 
-def _plane_rows(job: Job, sums: dict[Plane, np.ndarray]) -> Iterator[dict[str, Any]]:
+def _plane_rows(
+    job: Job, by_plane: dict[Plane, list[TileFacts]], kind: str, keys: dict[str, Any]
+) -> Iterator[dict[str, Any]]:
     images = store.image_names(job.dataset)
     has_sizes = all(position.container.spacing.pixel for position in job.dataset.positions)
-    for plane, of_plane in sums.items():
+    for plane, of_plane in by_plane.items():
         position = job.dataset.positions[plane.position]
         spacing = position.container.spacing.shrunk(job.instrument.shrink)
         area = (spacing.pixel or 0) * (spacing.pixel_height or 0) * has_sizes
@@ -97,16 +108,15 @@ def _plane_rows(job: Job, sums: dict[Plane, np.ndarray]) -> Iterator[dict[str, A
             "time": position.times[plane.time],
             "z": position.z[plane.z],
         }
-        for row in table_rows(of_plane, job.instrument, area):
+        for row in table_rows(_tallies(job, of_plane, kind), keys, job.instrument, area):
             yield where | row
 
 
 def _describe_images(job: Job, title: str, overview: np.ndarray) -> None:
     quantities, colors = job.instrument.quantities, LABEL_COLORS[1 : 1 + len(job.states)]
     bands, white = shown_bands(job.instrument), np.ones(3)
-    names = [*(one.channel for one in quantities), *map_names(len(colors))]
-    names += [one.error_channel for one in with_errors(quantities)]
-    tints = [*[white] * len(quantities), *colors, *[white] * len(with_errors(quantities))]
+    names = store.channel_names(job)
+    tints = [*[white] * len(quantities), *colors, *[white] * (len(names) - len(quantities) - len(colors))]
     channels = []
     for index, (name, tint, images) in enumerate(zip(names, tints, overview, strict=True)):
         for band, image in zip(bands or [""], images.reshape(-1, *images.shape[-2:]), strict=True):

@@ -23,6 +23,7 @@ from stokesbtd.pipeline.choices import Choices
 from stokesbtd.pipeline.pipeline import Pipeline
 from stokesbtd.pipeline.tiled.journal import JOURNAL
 from stokesbtd.pipeline.tiled.tiles import Tile, Tiling
+from stokesbtd.regions.runs import Regions
 from stokesbtd.runtime.errors import InputError
 from stokesbtd.runtime.files import write_whole
 from stokesbtd.runtime.threads import serial_blas, use_threads
@@ -46,6 +47,7 @@ class Job:
     store: Path
     zarr_version: str
     threads: int
+    regions: Regions | None = None  # the user's own
     alignments: Mapping[Plane, Corrections] = field(default_factory=dict)  # the tiles of a plane share one
     images: tuple[str, ...] = ()  # of the pipeline, which are in files
     attempt: str = field(default_factory=lambda: uuid4().hex)

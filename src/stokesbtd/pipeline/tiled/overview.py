@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import zarr
 
-from stokesbtd.core.quantity_table import quantities, with_errors
+from stokesbtd.core.quantity_table import GLARE, quantities, with_errors
 from stokesbtd.io.write.files import write_json
 from stokesbtd.io.write.folder import RECORD
 from stokesbtd.pipeline.report import report_content, write_report
@@ -37,7 +37,8 @@ def add_report(store: Path, record: dict[str, Any]) -> None:
     channels, level = read_overview(store, shown, n_bands)
     n_stokes = record["measurement"]["n_stokes"]
     table = quantities(n_stokes, record["settings"]["birefringence"])
-    content = report_content(record, channels[:n_stokes], channels[-len(with_errors(table)) :], 2**level)
+    errors = channels[: -len(GLARE)][-len(with_errors(table)) :]
+    content = report_content(record, channels[:n_stokes], errors, 2**level)
     if record["fit"]:
         n_states = record["fit"]["n_states"]
         labels = zarr.open_array(store / shown["image"] / "labels" / REGIONS / str(level), mode="r")

@@ -11,7 +11,7 @@ from stokesbtd.io.write.folder import RECORD
 from stokesbtd.pipeline.tiled.journal import JOURNAL
 from stokesbtd.runtime.files import DRAFT_SUFFIX
 
-SUMMARIES = ("regions.csv", "report.png", "states.csv", RECORD)
+SUMMARIES = ("regions.csv", "report.png", "rois.csv", "states.csv", RECORD)
 _ZARR_METADATA = (".zarray", ".zattrs", ".zgroup", "zarr.json")
 _OME_KEYS = {"version", "multiscales", "omero", "labels", "image-label", "plate", "well"}
 _CHUNK = re.compile(r"(c|\d+)(/\d+)*")

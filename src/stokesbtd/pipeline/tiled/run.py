@@ -10,6 +10,7 @@ from stokesbtd.core.settings import Settings, documents
 from stokesbtd.io.dataset import Dataset
 from stokesbtd.io.formats.ome_zarr import require_large
 from stokesbtd.io.layout.sources import Source
+from stokesbtd.io.rois import RegionsLike
 from stokesbtd.pipeline.pipeline import Pipeline, Show, show_nothing
 from stokesbtd.pipeline.series import SeriesSettings, open_series
 from stokesbtd.pipeline.tiled.result import IncompleteError, SeriesResult
@@ -21,6 +22,7 @@ def run_series(
     instrument: InstrumentLike | Pipeline,
     output: str | os.PathLike,
     *,
+    regions: RegionsLike | None = None,
     tile: int = 2048,
     workers: int | None = None,
     scheduler: Any = None,
@@ -37,6 +39,7 @@ def run_series(
     those of `open_dataset` that pick channels, planes and a region. `workers` single-threaded processes are started
     on this machine, by default one a core, unless `scheduler` is a Dask `Client`, a cluster or its address. `inputs`
     are further files that must not be replaced. A fitted `Pipeline` can stand for the instrument and the settings.
+    `regions`, as in `Analysis.table`, are measured in every plane, for rois.csv.
 
     A call that was interrupted resumes when it is repeated. If planes are unreadable, the rest is written and an
     `InputError` names them; its `result` is what would have been returned.
@@ -45,7 +48,7 @@ def run_series(
     from stokesbtd.pipeline.tiled.steps import SeriesRun
 
     dataset, pipeline = open_series(source, instrument, settings)
-    run = SeriesRun(dataset, pipeline.as_given(), tile, zarr_version, progress or show_nothing)
+    run = SeriesRun(dataset, pipeline.as_given(), tile, zarr_version, progress or show_nothing, regions)
     result = SeriesResult.of(*run.write(output, overwrite, report, inputs, scheduler, workers))
     if result.unreadable:
         raise IncompleteError(result)

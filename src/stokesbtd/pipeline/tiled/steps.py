@@ -13,6 +13,7 @@ from stokesbtd.btd.checks import make_requests
 from stokesbtd.core.origin import Origin
 from stokesbtd.core.settings import one_of
 from stokesbtd.io.dataset import Dataset
+from stokesbtd.io.rois import RegionsLike, as_regions
 from stokesbtd.pipeline.choices import Choices
 from stokesbtd.pipeline.pipeline import Pipeline, Show
 from stokesbtd.pipeline.record import Record
@@ -36,7 +37,15 @@ from stokesbtd.runtime.errors import InputError
 
 
 class SeriesRun:
-    def __init__(self, dataset: Dataset, pipeline: Pipeline, tile: int, zarr_version: str, show: Show) -> None:
+    def __init__(
+        self,
+        dataset: Dataset,
+        pipeline: Pipeline,
+        tile: int,
+        zarr_version: str,
+        show: Show,
+        regions: RegionsLike | None,
+    ) -> None:
         """Refuses now what would otherwise go wrong on a worker, or pass unnoticed once it is cropped to a tile."""
         one_of("0.4", "0.5").check("`zarr_version`", zarr_version)
         self.dataset, self.zarr_version, self.show = dataset, zarr_version, show
@@ -46,6 +55,7 @@ class SeriesRun:
         self.pipeline = pipeline.with_settings(**_images_of_region(dataset, pipeline))
         size = dataset.positions[0].size
         self.instrument = check_layout(dataset.shape(), pipeline.instrument, self.settings, self.origin, dataset.name)
+        self.regions = as_regions(regions, *{self.instrument.result_size(one.size) for one in dataset.positions})
         if not isinstance(self.settings["init"], str):
             raise InputError("An earlier fit cannot start the tiles of a series; give its states as `states` instead.")
         self.requests = make_requests(self.settings, self.instrument.result_size(size), self.instrument)
@@ -71,9 +81,11 @@ class SeriesRun:
         )
         arrays = store.array_paths(store.image_sizes(self.dataset), self.tiling, self.settings)
         others = [path for value in self.settings.values() for path in Origin.of(value).files]
+        others += self.regions.files if self.regions else ()
         destination = Destination(output, overwrite, [*self.origin.files, *others, *inputs], arrays)
         options = {"tile": self.tiling.side, "zarr_version": self.zarr_version}
         recipe = {"instrument": self.pipeline.instrument, **self.pipeline.settings, **options}
+        recipe["regions"] = self.regions and (self.regions.labels, self.regions.names, self.regions.runs)
         identity = identify(self.dataset, self.tiles, recipe, self.show)
         if record := destination.finished_record(identity):
             from stokesbtd.pipeline.tiled.overview import add_report
@@ -109,7 +121,9 @@ class SeriesRun:
             pipeline = pipeline.with_settings(gamma=self.origin.gamma)
         if self.settings["blank"] is not None and isinstance(self.settings["flicker"], str):
             pipeline = pipeline.with_settings(flicker=False)  # as for one plane
-        job = Job(self.dataset, pipeline, self.instrument, self.tiling, draft, self.zarr_version, n_threads)
+        job = Job(
+            self.dataset, pipeline, self.instrument, self.tiling, draft, self.zarr_version, n_threads, self.regions
+        )
         return job.with_images_in_files()
 
     def _settle(self, engine: Engine, job: Job, stored: dict[str, Any] | None) -> tuple[Job, Choices, list[Any]]:

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from stokesbtd.core.quantity_table import with_errors
+from stokesbtd.core.quantity_table import GLARE, with_errors
 from stokesbtd.io.dataset import Dataset
 from stokesbtd.io.write.ome_zarr_chunks import Pyramid
+from stokesbtd.pipeline.results import map_names
 from stokesbtd.pipeline.tiled.job import Job
 from stokesbtd.pipeline.tiled.tiles import Tiling
 
@@ -30,6 +31,13 @@ def image_names(dataset: Dataset) -> list[str]:
 
 def image_sizes(dataset: Dataset) -> dict[str, tuple[int, int]]:
     return dict(zip(image_names(dataset), (position.size for position in dataset.positions), strict=True))
+
+
+def channel_names(job: Job) -> list[str]:
+    """In their order. Each stands for all bands, which follow one another."""
+    table = job.instrument.quantities
+    errors = (one.error_channel for one in with_errors(table))
+    return [*(one.channel for one in table), *map_names(len(job.states)), *errors, *(one.channel for one in GLARE)]
 
 
 def label_names(segment: bool) -> list[str]:
@@ -75,8 +83,7 @@ def _step(step: float | None, picked: Sequence[int]) -> float | None:
 def create_arrays(job: Job) -> None:
     from stokesbtd.io.write.ome_zarr_metadata import create_levels  # imports Zarr, which workers can do without
 
-    n_channels = len(job.instrument.quantities) + len(job.states) + len(with_errors(job.instrument.quantities))
-    n_channels *= len(job.instrument.each)
+    n_channels = len(channel_names(job)) * len(job.instrument.each)
     for index, name in enumerate(image_names(job.dataset)):
         create_levels(job.store / name, pyramid(job, index), n_channels)
         for label in label_names(job.pipeline.settings["segment"]):

@@ -24,6 +24,7 @@ from stokesbtd.pipeline.tiled.writer import TileWriter
 from stokesbtd.prepare.door import dark_level
 from stokesbtd.prepare.saturation import find_saturation
 from stokesbtd.regions.survey import Survey, survey
+from stokesbtd.regions.tally import as_text
 
 _MIXTURE_SIDE = 512
 
@@ -111,7 +112,7 @@ def process_tile(job: Job, tile: Tile) -> tuple[TileFacts, Checksums]:
     factors = [] if fit is None or tile.is_whole_plane else fit.band_factors  # low-rank maps wait to be blended
     if not factors or pipeline.settings["method"] != "model":
         write.stokes(analysis.stokes[..., *core])
-    write.errors(analysis.quantity_errors.data[..., *core])
+    write.errors(analysis.quantity_errors, core)
     write.labels(store.SATURATED, analysis.saturated[core])
     if fit is not None:
         write.labels(store.REGIONS, fit.labels[core])
@@ -121,7 +122,10 @@ def process_tile(job: Job, tile: Tile) -> tuple[TileFacts, Checksums]:
             file = io.BytesIO()
             np.savez(file, a=[one.a for one in factors], b=[one.b for one in factors], ranks=fit.ranks)
             write.file(_factors_name(tile), file.getvalue())
-    facts = tile_facts(analysis.stokes, analysis.saturated, fit, core)
+    facts = analysis.facts(*core)
+    if job.regions is not None:
+        rows, columns = (shrunk_part(span.core, job.instrument.shrink) for span in (tile.rows, tile.columns))
+        facts["rois"] = as_text(analysis.tally(job.regions.cut(rows, columns, (core[0].start, core[1].start))))
     return facts | {"border": analysis.corrections.border}, write.checksums
 
 
@@ -169,7 +173,7 @@ def _write_empty(write: TileWriter, is_saturated: np.ndarray) -> TileFacts:
     else:
         write.stokes(stokes)
         write.maps(_zeros(len(job.states), job, size))
-    return tile_facts(stokes, saturated, None)
+    return tile_facts(saturated)
 
 
 def _zeros(count: int, job: Job, size: tuple[int, ...]) -> np.ndarray:

@@ -6,7 +6,8 @@ from pathlib import PurePosixPath
 
 import numpy as np
 
-from stokesbtd.pipeline.results import stokes_images
+from stokesbtd.io.write.files import Image
+from stokesbtd.pipeline.results import map_names, stokes_images
 from stokesbtd.pipeline.tiled import store
 from stokesbtd.pipeline.tiled.job import Job
 from stokesbtd.pipeline.tiled.journal import Checksums
@@ -24,16 +25,17 @@ class TileWriter:
     def stokes(self, stokes: np.ndarray) -> None:
         """Each level derives its own quantities, as an angle can only be averaged by way of the Stokes vector."""
 
-        def quantities(image: np.ndarray) -> list[np.ndarray]:
-            return [channel for named in stokes_images(image, self.job.instrument).values() for channel in named.data]
+        def quantities(image: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+            for named in stokes_images(image, self.job.instrument).values():
+                yield from zip(named.channel_names, named.data, strict=True)
 
-        self._channels(0, map(quantities, _halves(stokes)))
+        self._channels(map(quantities, _halves(stokes)))
 
     def maps(self, maps: np.ndarray) -> None:
-        self._channels(len(self.job.instrument.quantities), _halves(maps.astype(np.float32, copy=False)))
+        self._image(Image(maps.astype(np.float32, copy=False), map_names(len(maps))))
 
-    def errors(self, errors: np.ndarray) -> None:
-        self._channels(len(self.job.instrument.quantities) + len(self.job.states), _halves(errors))
+    def errors(self, errors: Image, core: tuple[slice, slice]) -> None:
+        self._image(errors._replace(data=errors.data[..., *core]))
 
     def labels(self, name: str, labels: np.ndarray) -> None:
         plane = self.tile.plane
@@ -48,13 +50,16 @@ class TileWriter:
             file.write(data)
         self.checksums[name] = zlib.crc32(data)
 
-    def _channels(self, first: int, levels: Iterable[Iterable[np.ndarray]]) -> None:
-        """The bands of a channel follow one another."""
-        plane, n_bands = self.tile.plane, len(self.job.instrument.each)
+    def _image(self, image: Image) -> None:
+        self._channels(zip(image.channel_names, level, strict=True) for level in _halves(image.data))
+
+    def _channels(self, levels: Iterable[Iterable[tuple[str, np.ndarray]]]) -> None:
+        plane, names = self.tile.plane, store.channel_names(self.job)
         for level, channels in zip(range(len(self.pyramid.chunks)), levels, strict=False):
-            images = (image for bands in channels for image in bands.reshape(-1, *bands.shape[-2:]))
-            for channel, image in enumerate(images, first * n_bands):
-                self._chunks("", level, (plane.time, channel, plane.z), image)
+            for name, bands in channels:
+                images = bands.reshape(-1, *bands.shape[-2:])
+                for channel, image in enumerate(images, names.index(name) * len(images)):
+                    self._chunks("", level, (plane.time, channel, plane.z), image)
 
     def _chunks(self, part: str, level: int, place: tuple[int, ...], image: np.ndarray) -> None:
         step = self.job.instrument.shrink << level
