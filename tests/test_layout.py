@@ -137,6 +137,7 @@ def test_public_names_are_documented(name):
         "registration",
         "corrections",
         "live",
+        "intervals",
     ],
 )
 def test_benchmarks_run(name, tmp_path):

@@ -98,7 +98,7 @@ def test_a_folder_and_a_store_hold_the_same_errors(tmp_path):
     tifffile.imwrite(tmp_path / "frames.tif", frames, photometric="minisblack")
     sb.analyze(frames, SIX).save(tmp_path / "folder", report=False)
     sb.run_series(tmp_path / "frames.tif", SIX, tmp_path / "store.ome.zarr", workers=1, report=False)
-    stored = zarr.open_array(tmp_path / "store.ome.zarr/0", mode="r")[0, -3:, 0]
+    stored = zarr.open_array(tmp_path / "store.ome.zarr/0", mode="r")[0, -5:-2, 0]
     np.testing.assert_allclose(stored, tifffile.imread(tmp_path / "folder/uncertainty.tif"), rtol=1e-3)
 
 

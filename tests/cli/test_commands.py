@@ -14,7 +14,7 @@ from stokesbtd.cli.main import main
 from stokesbtd.cli.report_process import report_process
 
 DECOMPOSITION = {"maps.tif", "labels.tif", "states.csv", "model.npz"}
-RECOVERY = {"stokes.tif", "polarization.tif", "uncertainty.tif", "saturated.tif", "report.png", "run.json"}
+RECOVERY = {"glare.tif", "stokes.tif", "polarization.tif", "uncertainty.tif", "saturated.tif", "report.png", "run.json"}
 
 
 @pytest.fixture(autouse=True)

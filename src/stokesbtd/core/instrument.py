@@ -183,7 +183,7 @@ def as_instrument(given: InstrumentLike) -> Instrument | Adaptable:
     """Check what a user passed. Only here is the kind of an instrument read off a bare matrix."""
     if isinstance(given, Instrument):
         own = {field.name: getattr(given, field.name) for field in fields(Instrument)}  # not a subclass's
-        return Instrument(**own | {"matrix": check_matrix(given.matrix)})
+        return replace(Instrument(**own), matrix=check_matrix(given.matrix))
     if isinstance(given, Adaptable):
         return given
     if isinstance(given, list | tuple | np.ndarray) and _are_instruments(given):
