@@ -111,7 +111,7 @@ def test_colour_opens_in_colour(viewer, widget, output):
 
 
 def test_preview_run_draw_and_save(viewer, widget, qtbot):
-    viewer.add_image(frames(), name="raw")
+    viewer.add_image(frames(), name="renamed below").name = "raw"
     widget.form.fields["dark"].setText("10")
     press(qtbot, widget, "Preview")
     assert_array_equal(viewer.layers["intensity"].data, sb.recover(frames(), LINEAR, method="cone", dark=10)[0])

@@ -41,6 +41,7 @@ class Form(QWidget):
         for label, field in (("frames", self.source), ("file", self.file), ("instrument", self.instrument)):
             self.rows.addRow(label, field)
 
+        self.layers: list[Any] = []
         self.fields: dict[str, Any] = {}
         settings = declared(Settings)
         described = {name: setting for name, (setting, _) in family_options().items()}
@@ -52,20 +53,22 @@ class Form(QWidget):
         self.more = QLineEdit(placeholderText="such as --channels 0,2,1,3")
         self.rows.addRow("more options", self.more)
         self.instrument.currentTextChanged.connect(self._show_what_applies)
-        self.source.currentTextChanged.connect(self._show_what_applies)
+        self.source.currentIndexChanged.connect(self._show_what_applies)
         self.offer([])
 
-    def offer(self, names: list[str]) -> None:
-        """The layers that frames can come from. A new one is chosen unless a source has been."""
-        chosen = self.source.currentText()
+    def offer(self, layers: list[Any]) -> None:
+        """Those that frames can come from. The first is chosen unless a source has been."""
+        chosen, self.layers = self._chosen_layer(), layers
         self.source.clear()
-        self.source.addItems([*names, _FROM_FILE])
-        if chosen in names or self.file.text():
-            self.source.setCurrentText(chosen)
+        self.source.addItems([*(layer.name for layer in layers), _FROM_FILE])
+        if chosen in layers:
+            self.source.setCurrentIndex(layers.index(chosen))
+        elif self.file.text():
+            self.source.setCurrentIndex(len(layers))
 
-    def job(self, layers: Any, is_preview: bool) -> Callable[[Show], Analysis]:
+    def job(self, is_preview: bool) -> Callable[[Show], Analysis]:
         """Reads the fields now, so that the result can be called on another thread."""
-        layer = None if self.source.currentText() == _FROM_FILE else layers[self.source.currentText()]
+        layer = self._chosen_layer()
         if layer is None and not self.file.text().strip():
             raise InputError("There are no frames; choose a layer or a file.")
         source = self.file.text().strip() if layer is None else layer.name
@@ -76,6 +79,9 @@ class Form(QWidget):
             return lambda show: _analyse(args, show, {})
         data, path = layer.data[0] if layer.multiscale else layer.data, layer.source.path
         return lambda show: _analyse_array(data, args, show, {"name": source, "files": (Path(path),) if path else ()})
+
+    def _chosen_layer(self) -> Any:
+        return dict(enumerate(self.layers)).get(self.source.currentIndex())
 
     def _options(self) -> list[str]:
         words = [f"--instrument={self.instrument.currentText().strip()}"]
@@ -109,7 +115,7 @@ class Form(QWidget):
     def _show_what_applies(self) -> None:
         family = self.instrument.currentText().strip().lower()
         shown = [(self.fields[name], family in owners) for name, (_, owners) in family_options().items()]
-        for field, applies in (*shown, (self.file, self.source.currentText() == _FROM_FILE)):
+        for field, applies in (*shown, (self.file, self._chosen_layer() is None)):
             field.setVisible(applies)
             self.rows.labelForField(field).setVisible(applies)
 

@@ -75,7 +75,7 @@ class AnalysisWidget(QTabWidget):
 
     def run(self, is_preview: bool = False) -> None:
         try:
-            job = self.form.job(self.viewer.layers, is_preview)
+            job = self.form.job(is_preview)
         except InputError as error:
             self._rest(explain(error))
             return
@@ -158,4 +158,4 @@ class AnalysisWidget(QTabWidget):
 
     def _offer_layers(self, _: Any = None) -> None:
         images = (layer for layer in reversed(self.viewer.layers) if isinstance(layer, Image))
-        self.form.offer([layer.name for layer in images if KEY not in layer.metadata])
+        self.form.offer([layer for layer in images if KEY not in layer.metadata])

@@ -13,7 +13,7 @@ from stokesbtd.core.measurement import Measurement
 from stokesbtd.core.noise import Noise
 from stokesbtd.recovery.gaps import incomplete, spread_inward
 from stokesbtd.runtime.compiled import kernel
-from stokesbtd.runtime.threads import parallel_map
+from stokesbtd.runtime.threads import parallel_map, row_bands
 
 _MARGIN = 64
 _HIDDEN = 0.25  # of the noise's variance: detail that the pixels around would not show either
@@ -32,18 +32,29 @@ class GapErrors:
         assert measurement.valid is not None
         gaps, unit, matrix = incomplete(measurement), measurement.peak or 1.0, measurement.matrix
         places = np.flatnonzero(gaps)
-        pixels = stokes.reshape(len(stokes), -1)[:, places] / np.float64(unit)
-        valid = measurement.valid.reshape(len(matrix), -1)[:, places]
-        variances = noise.scaled(1 / unit).variance(matrix @ pixels) + 1e-14
         near = tuple(_span(np.asarray(gaps.any(axis=axis))) for axis in (1, 0))
-        spreads = np.array(parallel_map(lambda plane: _mean_square_distance(plane[near] / unit, gaps[near]), stokes))
-        spreads += _HIDDEN * np.linalg.pinv(matrix) ** 2 @ variances
-        if not is_denoised:
-            spreads *= np.where(valid.sum(axis=0) >= len(stokes), _UNGUIDED, 1)
-        overexposed = 0 if measurement.saturated is None else measurement.saturated.any(axis=0).ravel()[places]
-        parts = np.zeros((len(stokes), *pixels.shape), np.float32)
-        _lost(matrix, valid, variances, spreads, _OVEREXPOSURE * overexposed * pixels, parts)
-        return cls(places, parts * stokes.dtype.type(unit), gaps.shape[1])
+        distances = parallel_map(lambda plane: _mean_square_distance(plane[near] / unit, gaps[near]), stokes)
+        noise, hidden = noise.scaled(1 / unit), _HIDDEN * np.linalg.pinv(matrix) ** 2
+        valid = np.ascontiguousarray(measurement.valid)
+        saturated = None if measurement.saturated is None else np.ascontiguousarray(measurement.saturated)
+        parts = np.zeros((len(stokes), len(stokes), len(places)), stokes.dtype)
+
+        def fill(some: slice) -> None:
+            def pick(stack: np.ndarray) -> np.ndarray:
+                return np.array([plane.take(places[some]) for plane in stack])
+
+            pixels, present = pick(stokes) / np.float64(unit), pick(valid)
+            variances = noise.variance(matrix @ pixels) + 1e-14
+            spreads = np.array([plane[some] for plane in distances]) + hidden @ variances
+            if not is_denoised:
+                spreads *= np.where(present.sum(axis=0) >= len(stokes), _UNGUIDED, 1)
+            shading = _OVEREXPOSURE * pixels * (saturated is not None and pick(saturated).any(axis=0))
+            found = np.zeros((len(stokes), *pixels.shape), np.float32)
+            _lost(matrix, present, variances, spreads, shading, found)
+            parts[..., some] = found * stokes.dtype.type(unit)
+
+        parallel_map(fill, row_bands(len(places), 1, 2**13))
+        return cls(places, parts, gaps.shape[1])
 
     def errors(self, rows: slice) -> np.ndarray | None:
         first, last = np.searchsorted(self.places, (rows.start * self.width, rows.stop * self.width))
@@ -62,10 +73,10 @@ def _span(flags: np.ndarray) -> slice:
 
 def _mean_square_distance(plane: np.ndarray, gaps: np.ndarray) -> np.ndarray:
     """From each pixel of the gaps to the pixels outside them: the deeper it lies, the further those come from."""
-    own, moments = plane[gaps], (plane.copy(), plane * plane)
+    places, known, moments = np.flatnonzero(gaps), ~gaps, (plane.copy(), plane * plane)
     for moment in moments:
-        spread_inward(moment, ~gaps)
-    mean, square = (moment[gaps].astype(np.float64) for moment in moments)
+        spread_inward(moment, known)
+    own, mean, square = (image.take(places).astype(np.float64) for image in (plane, *moments))
     return np.asarray((square - mean**2).clip(0) + (own - mean) ** 2)
 
 
