@@ -62,9 +62,13 @@ def save_folder(
     pixel = origin.pixel_width, origin.pixel_height
     with staged(folder, overwrite, record.inputs) as stage, ThreadPoolExecutor() as beside:
         tasks = [beside.submit(drawing, stage / "report.png")] if drawing else []
-        for name, image in (images() | {"saturated": Image(saturated[None], ("saturated samples",))}).items():
+
+        def write(name: str, image: Image) -> None:
             write_tiff(stage / f"{name}.tif", image, pixel, info, bands=shown_bands(record.instrument))
             tasks.append(beside.submit(sync, stage / f"{name}.tif"))
+
+        named = images() | {"saturated": Image(saturated[None], ("saturated samples",))}
+        parallel_map(lambda name: write(name, named[name]), sorted(named, key=lambda name: -named[name].data.nbytes))
         if fit is not None:
             write_tiff(stage / "labels.tif", Image(fit.labels[None], ("labels",)), pixel, info, LABEL_COLORS)
             write_csv(stage / "states.csv", record.table())

@@ -10,7 +10,8 @@ from stokesbtd.core.instrument import Instrument
 from stokesbtd.core.quantity_table import GLARE, STOKES, Quantity
 from stokesbtd.recovery.mean_errors import Sample
 from stokesbtd.regions.runs import Regions
-from stokesbtd.runtime.threads import parallel_map
+from stokesbtd.runtime.compiled import kernel
+from stokesbtd.runtime.threads import parallel_map, row_bands
 
 SHARES = (np.arange(31) + 0.5) / 31  # the quantiles that stand for a tile's pixels; the middle one is the median
 _SAMPLED, _MOST_SAMPLED = (32, 2048), 2**19  # pixels that tell the noise: of one region, and of all
@@ -48,7 +49,7 @@ def tally(stokes: np.ndarray, regions: Regions, instrument: Instrument, errors: 
     sample = _sample(places, starts, areas, stokes.shape[-2:])
     for index, (own, image, band) in enumerate(zip(tallies.T, images, instrument.each, strict=True)):
         own["region"], own["area"], own["covariance"] = present, areas, np.nan
-        _tally_band(own, np.array(parallel_map(lambda plane: plane.take(places), image)), starts, of_pixels(band))
+        _tally_band(own, image, places, starts, of_pixels(band))
         if errors is not None:
             parts = errors(sample, index) * areas
             own["covariance"] = np.einsum("pin,pjn->nij", parts, parts)
@@ -69,7 +70,7 @@ def mean_angle(moments: np.ndarray) -> np.ndarray:
     return np.asarray(np.degrees(np.arctan2(moments[..., 2], moments[..., 1])) / 2)
 
 
-def near(angles: np.ndarray, centre: np.ndarray) -> np.ndarray:
+def near(angles: np.ndarray, centre: np.ndarray | float) -> np.ndarray:
     """The same directions, within 90 degrees of a centre."""
     return np.asarray(angles - 180 * np.rint((angles - centre) / 180))
 
@@ -85,27 +86,44 @@ def _sample(places: np.ndarray, starts: np.ndarray, areas: np.ndarray, size: tup
     return Sample(rows, columns, areas, holds)
 
 
-def _tally_band(own: np.ndarray, pixels: np.ndarray, starts: np.ndarray, quantities: list[Quantity]) -> None:
-    def total(values: np.ndarray) -> np.ndarray:
-        return np.add.reduceat(values, starts, dtype=np.float64)
+def _tally_band(
+    own: np.ndarray, image: np.ndarray, places: np.ndarray, starts: np.ndarray, quantities: list[Quantity]
+) -> None:
+    """New memory costs more here than the arithmetic does, so each quantity has one array, formed in pieces."""
+    pixels, areas = np.empty((len(image), len(places)), image.dtype), own["area"].copy()
+    parallel_map(lambda k: image[k].take(places, out=pixels[k], mode="clip"), range(len(image)))
+    own["sum"] = np.transpose([_moments(plane, areas)[:, 1] for plane in pixels])
 
     def tally_quantity(place: int) -> None:
-        quantity, moments = quantities[place], own["moments"][:, place]
-        values = np.array(quantity.compute(pixels))
-        terms = [np.cos(np.radians(2 * values)), np.sin(np.radians(2 * values))] if quantity.is_cyclic else []
-        terms = terms or [values.astype(np.float64), np.square(values, dtype=np.float64)]
-        undefined = np.isnan(values)
-        moments[:, 0] = own["area"] - (total(undefined) if undefined.any() else 0)
-        for column, term in enumerate(terms, 1):
-            term[undefined] = 0
-            moments[:, column] = total(term)
+        quantity, values = quantities[place], np.empty_like(pixels[0])
+        for some in row_bands(len(values), 1, 2**16):
+            values[some] = quantity.compute(pixels[:, some])
+        moments = _moments(values, areas)
         if quantity.is_cyclic:
-            values = near(values, mean_angle(moments).astype(values.dtype).repeat(own["area"]))
-        for part in np.split(values, starts[1:]):
+            turns = np.empty_like(values)
+            for column, function in ((1, np.cos), (2, np.sin)):
+                moments[:, column] = _moments(function(np.multiply(values, np.pi / 90, turns), turns), areas)[:, 1]
+        for part, centre in zip(np.split(values, starts[1:]), mean_angle(moments).tolist(), strict=True):
+            if quantity.is_cyclic:
+                part[...] = near(part, centre)
             part.sort()  # NaN comes last
         lower, fraction = np.divmod(SHARES * (moments[:, :1] - 1).clip(0), 1)
         first = starts[:, None] + lower.astype(np.int64)
         own["quantiles"][:, place] = (1 - fraction) * values[first] + fraction * values[first + (fraction > 0)]
+        own["moments"][:, place] = moments
 
-    own["sum"] = np.transpose(parallel_map(total, pixels))
-    parallel_map(tally_quantity, range(len(quantities)))
+    parallel_map(tally_quantity, reversed(range(len(quantities))))
+
+
+@kernel
+def _moments(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """For parts of so many values, the number, the sum and the sum of squares of those that are not NaN."""
+    moments, start = np.empty((len(counts), 3)), 0
+    for part in range(len(counts)):
+        count, total, squares = 0, 0.0, 0.0
+        for n in range(np.uint64(start), np.uint64(start + counts[part])):
+            value = 0.0 if np.isnan(values[n]) else np.float64(values[n])
+            count, total, squares = count + (not np.isnan(values[n])), total + value, squares + value * value
+        moments[part, 0], moments[part, 1], moments[part, 2] = count, total, squares
+        start += counts[part]
+    return moments
