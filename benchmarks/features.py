@@ -188,6 +188,10 @@ def python_features(c):
         **{f"recover, {method}": recover(method=method) for method in ("patches", "pinv", "cone")},
         "recover, patches, 5% masked": recover("mask"),
         "recover, patches, mosaic": ("mosaic", lambda: sb.recover(c.mosaic, sb.instruments.mosaic())),
+        "recover, patches, colour mosaic": (
+            "mosaic",
+            lambda: sb.recover(c.mosaic, sb.instruments.mosaic(bayer="rggb")),
+        ),
         "decompose, automatic": decompose(),
         "decompose, automatic, 5% masked": decompose("mask"),
         **{f"decompose, R 4, L 30, {name}": decompose(solver=name, **GIVEN) for name in ("hals", "admm", "bpg")},

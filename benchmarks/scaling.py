@@ -29,18 +29,18 @@ def fit(frames, instrument, **options):
 
 def rows(sizes, rate):
     small = sb.simulate.regions((256, 256), STATES)
-    for size in sizes:
-        near = np.arange(size) * 256 // size
-        frames = sb.simulate.measure(small.stokes[:, near[:, None], near], small.instrument, 20).astype(np.float32)
-        count = int(np.clip(2e7 / size**2, 10, 60))
+    for height, width in sizes:
+        area, (down, across) = height * width, (np.arange(side) * 256 // side for side in (height, width))
+        frames = sb.simulate.measure(small.stokes[:, down[:, None], across], small.instrument, 20).astype(np.float32)
+        count = int(np.clip(2e7 / area, 10, 60))
         runs = [[iteration_seconds(frames, small.instrument, threads, count) for threads in (1, 2)] for _ in range(3)]
         one, two = np.min(runs, axis=0)
         memory = (
-            peak_memory(lambda: fit(frames, small.instrument, max_iter=3, objective=objective).stokes) / (16 * size**2)  # noqa: B023
+            peak_memory(lambda: fit(frames, small.instrument, max_iter=3, objective=objective).stokes) / (16 * area)  # noqa: B023
             for objective in ("paper", "auto")
         )
-        floor = 4 * size**2 * STATES * RANK / rate
-        yield size, 1e3 * one, 1e3 * two, one / two, 1e9 * two / size**2, two / floor, *memory
+        floor = 4 * area * STATES * RANK / rate
+        yield f"{height} x {width}", 1e3 * one, 1e3 * two, one / two, 1e9 * two / area, two / floor, *memory
 
 
 if __name__ == "__main__":
@@ -48,6 +48,6 @@ if __name__ == "__main__":
     rate = product_rate(256 if quick else 3000)
     time.sleep(0.3)  # BLAS's own threads spin for a while
     print(f"R = {STATES}, L = {RANK}. float32 matrix products run at {rate / 1e9:.0f} GFLOP/s.")
-    header = "Side", "ms, 1 thread", "ms, 2 threads", "Speed-up", "ns a pixel", "Over 4HWRL flops"
-    sizes = (64, 128) if quick else (256, 384, 512, 1024, 2048, 4096)
+    header = "Image", "ms, 1 thread", "ms, 2 threads", "Speed-up", "ns a pixel", "Over 4HWRL flops"
+    sizes = [(64, 128)] if quick else [(256, 256), (1024, 1024), (700, 5000), (1900, 2100), (2048, 2048), (4096, 4096)]
     print_table((*header, "Memory over Stokes image: paper", "auto"), rows(sizes, rate))

@@ -103,8 +103,9 @@ def _flat(plane: np.ndarray) -> np.ndarray:
 @kernel
 def _degree(s0: np.ndarray, s1: np.ndarray, s2: np.ndarray, s3: np.ndarray, has_s3: bool, degree: np.ndarray) -> None:
     for n in range(len(degree)):
-        squares = np.float64(s1[n]) ** 2 + np.float64(s2[n]) ** 2 + has_s3 * np.float64(s3[n]) ** 2
-        degree[n] = np.sqrt(squares) / s0[n] if s0[n] > 0 else np.nan
+        x, y, z = s1[n] / s0[n], s2[n] / s0[n], s3[n] / s0[n]
+        squares = x * x + y * y
+        degree[n] = np.sqrt(squares + z * z if has_s3 else squares) if s0[n] > 0 else degree.dtype.type(np.nan)
 
 
 @kernel

@@ -107,6 +107,9 @@ def _mix(
     for b in range(len(result)):
         for row in range(top, bottom):
             for k in range(len(weights)):
+                if period == shrink == 1:
+                    _write_row(frames, offsets[0] + row - top, offsets[1], weights[k], result[b, k, row, left:right])
+                    continue
                 for j in range(period):
                     for part in range(shrink):
                         y, i = divmod(offsets[0] + shrink * (row - top) + part, period)
@@ -127,6 +130,15 @@ def _add_row(frames: np.ndarray, start: int, step: int, weights: np.ndarray, row
         mixed = w0 * load(frames, at) + w1 * load(frames, at + step)
         mixed += w2 * load(frames, at + 2 * step) + w3 * load(frames, at + last * step)
         store(row, x, mixed + load(row, x) if keep else mixed)
+
+
+@inner
+def _write_row(frames: np.ndarray, row: int, left: int, weights: np.ndarray, target: np.ndarray) -> None:
+    w0, w1, w2, w3 = weights[0], weights[1], weights[2], weights[3]
+    a, b = frames[0, 0, 0, 0, row, left:], frames[0, 1, 0, 0, row, left:]
+    c, d = frames[0, 2, 0, 0, row, left:], frames[0, 3, 0, 0, row, left:]
+    for x in range(len(target)):
+        target[x] = w0 * a[x] + w1 * b[x] + w2 * c[x] + w3 * d[x]
 
 
 @inner
