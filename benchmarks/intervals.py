@@ -41,7 +41,7 @@ def rows(args):
     for name, is_mosaic, method in (("", False, "patches"), (", cone", False, "cone"), (", mosaic", True, "patches")):
         yield f"two uniform halves{name}", *coverage(flat, is_mosaic, method, draws)
     for name, (stokes, _) in scenes(args.data, args.quick).items():
-        if name in ("brain", "fruits", "smileys"):
+        if name in ("fruits", "polarizers", "smileys"):
             top, left = (np.subtract(stokes.shape[1:], ROWS.shape) // 2).tolist()
             crop = stokes[:3, top + ROWS, left + COLUMNS]
             yield name, *coverage(PHOTONS * crop / crop[0].mean(), False, "patches", draws)
