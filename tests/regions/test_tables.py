@@ -108,6 +108,7 @@ def test_an_outline_holds_the_pixels_whose_centres_are_inside(seed, count):
     assert_array_equal(Regions.of_outline("a", [points]).pixels(rows >= 0)[0], np.flatnonzero(inside))
 
 
+@pytest.mark.lowest
 def test_imagej_rois(analysis):
     ring = box(0, 0, 30, 30, name="ring")
     squares = [[0, a, a, 1, b, a, 1, b, b, 1, a, b, 4] for a, b in ((0, 30), (10, 20))]
@@ -130,6 +131,11 @@ def test_imagej_rois(analysis):
     saved = read_rows("out/rois.csv")
     assert [row["name"] for row in saved] == ["'=1+1", "oval", "ring", "µ, two", "edge"]
     assert saved[-1]["area_px"] == "100"
+
+
+def test_a_polygon_through_pixel_centres_has_the_area_that_imagej_measures():
+    corners = np.array([[50, 300], [120, 310], [170, 390], [90, 350], [40, 400]])
+    assert Regions.of_outline("a", [corners]).pixels(np.ones((480, 640), bool))[1] == [6030]
 
 
 @pytest.mark.parametrize("name", ["a.png", "a.tif", "float.tif", "palette.png", "a.npy"])

@@ -37,7 +37,8 @@ class Regions:
     def of_outline(cls, name: str, paths: Sequence[np.ndarray]) -> Self:
         """The pixels whose centres are inside an odd number of closed (n, 2) paths of x and y.
 
-        As in ImageJ, the image's corner is at (0, 0), and so the first pixel's centre at (0.5, 0.5).
+        As in ImageJ, the image's corner is at (0, 0), and so the first pixel's centre at (0.5, 0.5). A centre
+        that is on the outline belongs to what is left of it.
         """
         (x0, y0), (x1, y1) = (np.vstack([np.roll(path, step, 0) for path in paths]).T - 0.5 for step in (0, 1))
         top, bottom = (np.ceil(end(y0, y1)).clip(0) for end in (np.minimum, np.maximum))
@@ -47,7 +48,7 @@ class Regions:
         edges, rows = np.repeat(np.arange(len(counts)), counts), _ranges(top.astype(np.int64), counts)
         crossings = x0[edges] + (rows - y0[edges]) * (x1 - x0)[edges] / (y1 - y0)[edges]
         order = np.lexsort((crossings, rows))
-        columns = np.ceil(crossings[order].clip(0, limits.MAX_SERIES_SIDE)).astype(np.int64)
+        columns = np.floor(crossings[order] + 1 + 1e-8).clip(0, limits.MAX_SERIES_SIDE).astype(np.int64)
         rows = rows[order][::2]
         return cls((1,), (name,), np.array([0 * rows, rows, columns[::2], columns[1::2]]))
 
