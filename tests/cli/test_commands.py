@@ -10,7 +10,7 @@ import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 
 import stokesbtd as sb
-from stokesbtd.cli.main import main
+from stokesbtd.cli.main import main, parse
 from stokesbtd.cli.report_process import report_process
 
 DECOMPOSITION = {"maps.tif", "labels.tif", "states.csv", "model.npz"}
@@ -168,3 +168,9 @@ def test_the_real_mosaics_fit_only_their_own_cell(real_data, name, capsys):
     assert "the frames fit the instrument" in capsys.readouterr().out
     assert main(["run", str(real_data / name), "--instrument", "mosaic", "--cell", "0,45,90,135", "-o", "out"]) == 2
     assert "the cell 90,45,135,0 leaves" in capsys.readouterr().err
+
+
+def test_states_are_a_list_only_in_a_calibration():
+    args = parse(["run", "--states", "3", "2024", "--instrument", "stokes", "-o", "out"])
+    assert (args.states, list(map(str, args.inputs))) == ("3", ["2024"])
+    assert parse(["calibrate", "a.tif", "--states", "-45", "0", "45", "-o", "m.csv"]).known == [-45, 0, 45]

@@ -104,12 +104,9 @@ def _join_lists(words: Sequence[str]) -> list[str]:
     """Let lists of angles be typed with spaces, or start with a minus sign, which argparse takes for an option."""
     joined: list[str] = []
     open_list = False
+    lists = ["--angles", "--cell", "--register", "--flicker"] + ["--states"] * (list(words[:1]) == ["calibrate"])
     for word in words:
-        if (
-            joined
-            and joined[-1] in ("--angles", "--cell", "--register", "--flicker", "--states")
-            and re.match(r"-?[\d.]", word)
-        ):
+        if joined and joined[-1] in lists and re.match(r"-?[\d.]", word):
             joined[-1] += f"={word}"
             open_list = bool(_NUMBER.fullmatch(word))
         elif open_list and _NUMBER.fullmatch(word):
