@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stokesbtd.core import quantities
+from stokesbtd.core.bands import sum_bands
 from stokesbtd.core.cone import as_stokes
 from stokesbtd.core.label_colors import LABEL_COLORS
 from stokesbtd.core.settings import number
@@ -50,7 +51,7 @@ def _shaded(stokes: ArrayLike, share: Callable[[np.ndarray], np.ndarray], colour
         raise InputError(f"Got an array with shape {image.shape}; pass a (K, H, W) or (K, B, H, W) Stokes image.")
 
     def entries(rows: slice) -> np.ndarray:
-        part = image[:, rows] if image.ndim == 3 else image[:, :, rows].sum(axis=1)
+        part = sum_bands(image[..., rows, :])
         places = np.minimum(share(part) * len(colours), len(colours) - 1)
         return np.fmin(places, len(colours)).astype(np.intp)  # NaN takes the last entry
 

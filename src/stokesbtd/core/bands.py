@@ -29,6 +29,11 @@ def join_bands(images: Sequence[np.ndarray]) -> np.ndarray:
     return images[0] if len(images) == 1 else np.array(images).swapaxes(0, 1)
 
 
+def sum_bands(image: np.ndarray) -> np.ndarray:
+    """(n, H, W), over all bands if there are any."""
+    return image.sum(axis=1) if image.ndim == 4 else image
+
+
 def join_states(states: Sequence[Any]) -> np.ndarray:
     """(R, K, B) from the (R, K) of each band. Those of a single one stay as they are."""
     return np.asarray(states[0]) if len(states) == 1 else np.stack(states, axis=-1)
@@ -44,6 +49,11 @@ def band_names(count: int, wavelengths: Sequence[float | None] = ()) -> tuple[st
     if len(set(wavelengths) - {None}) == count:
         return tuple(f"{wavelength:g} nm" for wavelength in wavelengths)
     return COLOURS if count == len(COLOURS) else tuple(f"band {index}" for index in range(count))
+
+
+def in_band(name: str, band: str) -> str:
+    """What a channel is called in one band. An image without bands has one, whose name is empty."""
+    return f"{name} {band}".rstrip()
 
 
 def band_colours(names: Sequence[str], wavelengths: Sequence[float | None] = ()) -> np.ndarray:

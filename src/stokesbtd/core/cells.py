@@ -3,11 +3,16 @@
 import numpy as np
 
 
-def split_cells(raw: np.ndarray) -> np.ndarray:
-    """The four corners of the cells of a (1, H, W) image. A last half cell is completed from the one before."""
-    plane = raw[0]
+def whole_cells(plane: np.ndarray) -> np.ndarray:
+    """An (H, W) image in which a last half cell is completed from the one before."""
     if plane.shape[0] % 2 or plane.shape[1] % 2:
-        plane = np.pad(plane, [(0, size % 2) for size in plane.shape], "reflect")
+        return np.pad(plane, [(0, size % 2) for size in plane.shape], "reflect")
+    return plane
+
+
+def split_cells(raw: np.ndarray) -> np.ndarray:
+    """The four corners of the cells of a (1, H, W) image."""
+    plane = whole_cells(raw[0])
     return np.array([plane[i::2, j::2] for i in (0, 1) for j in (0, 1)])
 
 

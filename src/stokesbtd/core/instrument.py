@@ -1,7 +1,7 @@
 """What took the frames: the matrix P of the measurement model (2), the sampling pattern and the illumination."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Protocol, Self, cast, runtime_checkable
 
 import numpy as np
@@ -182,8 +182,7 @@ InstrumentLike = Instrument | Adaptable | ArrayLike | Sequence[Instrument | Adap
 def as_instrument(given: InstrumentLike) -> Instrument | Adaptable:
     """Check what a user passed. Only here is the kind of an instrument read off a bare matrix."""
     if isinstance(given, Instrument):
-        own = {field.name: getattr(given, field.name) for field in fields(Instrument)}  # not a subclass's
-        return replace(Instrument(**own), matrix=check_matrix(given.matrix))
+        return replace(given, matrix=check_matrix(given.matrix))
     if isinstance(given, Adaptable):
         return given
     if isinstance(given, list | tuple | np.ndarray) and _are_instruments(given):

@@ -9,6 +9,7 @@ from napari.layers import Labels, Shapes
 from qtpy.QtCore import Qt, Signal
 from qtpy.QtWidgets import QHeaderView, QLabel, QTableWidget, QTableWidgetItem, QVBoxLayout, QWidget
 
+from stokesbtd.core.bands import in_band
 from stokesbtd.napari.layers import KEY
 from stokesbtd.napari.results import Plane, Results
 from stokesbtd.pipeline.tiled.store import REGIONS
@@ -107,7 +108,7 @@ class Inspector(QWidget):
             return
         lines = [(one, row) for one in of_pixels(results.instrument) for row in rows]
         self.table.setRowCount(len(lines))
-        self.table.setVerticalHeaderLabels([f"{one.channel} {row.get('band', '')}".rstrip() for one, row in lines])
+        self.table.setVerticalHeaderLabels([in_band(one.channel, row.get("band", "")) for one, row in lines])
         for line, (one, row) in enumerate(lines):
             for column, prefix in enumerate(_COLUMNS):
                 value = row.get(prefix + one.column, np.nan)

@@ -10,6 +10,7 @@ import dask.array
 import napari.layers
 import numpy as np
 
+from stokesbtd.core.bands import in_band
 from stokesbtd.core.birefringence import retardance
 from stokesbtd.core.label_colors import LABEL_COLORS
 from stokesbtd.core.preview import thin
@@ -78,7 +79,7 @@ def _images(results: Results, name: str) -> Iterator[Layer]:
         elif quantity and quantity.panel:
             options["colormap"] = quantity.panel.colors
             options["contrast_limits"] = quantity.panel.limits or options["contrast_limits"]
-        title = f"{'intensity' if name == 's0' else name} {band}".rstrip()
+        title = in_band("intensity" if name == "s0" else name, band)
         yield _layer([level[index] for level in levels], "image", name=title, **options)
 
 
@@ -86,7 +87,7 @@ def _summed(results: Results, level: int) -> tuple[list[Any], Any]:
     """The Stokes parameters over all bands, and the least error of their angle. Format 1 has no errors."""
     stokes = [bands.sum(axis=0) for bands in results.stokes(level)]
     errors = results.channels.get(_ANGLE_ERROR)
-    return stokes, np.zeros_like(stokes[0]) if errors is None else np.nanmin(np.fmin(errors[level], 90), axis=0)
+    return stokes, np.zeros_like(stokes[0]) if errors is None else np.fmin(errors[level], 90).min(axis=0)
 
 
 def _composite(results: Results) -> Layer:

@@ -59,7 +59,7 @@ class Results:
             return self.analysis.table(regions)
         size = self.channels["s0"][0].shape[-2:]
         regions.check_fit(size)
-        _, rows, starts, stops = regions.cut(slice(0, size[0]), slice(0, size[1])).runs
+        _, rows, starts, stops = regions.runs_within(size)
         window = slice(rows.min(), rows.max() + 1), slice(starts.min(), stops.max())
         sides = (int(part.stop - part.start) for part in window)
         limits.check_size(self.instrument.n_stokes, next(sides), next(sides), "The shape", len(self.instrument.each))
@@ -86,9 +86,10 @@ def open_results(path: Path) -> Results:
         n_states = record["fit"]["n_states"] if record["fit"] else 0
         if (folder / "stokes.tif").is_file():
             return _with_tiffs(results, folder, n_states)
-        fields = [position["image"] for position in about["positions"]]
+        fields = {position["image"]: position for position in about["positions"]}
         named = [image for image in fields if image and folder / image == path]
-        return _with_store(results, folder, next(iter(named), record.get("shown", {}).get("image", fields[0])))
+        shown = record.get("shown", {}).get("image", next(iter(fields)))
+        return _with_store(results, folder, fields[named[0] if named else shown])
 
 
 def _instrument(record: dict[str, Any]) -> Instrument:
@@ -117,9 +118,10 @@ def _with_tiffs(results: Results, folder: Path, n_states: int) -> Results:
     return replace(results, channels=channels, labels=labels, tables={(): _read_rows(folder / "states.csv")})
 
 
-def _with_store(results: Results, folder: Path, image: str) -> Results:
+def _with_store(results: Results, folder: Path, picked: dict[str, Any]) -> Results:
     import zarr
 
+    image = picked["image"]
     attributes: Any = dict(zarr.open_group(folder / image, mode="r").attrs)
     names = [channel["label"] for channel in attributes.get("ome", attributes)["omero"]["channels"]]
     levels, bands = _levels(folder / image), results.instrument.each
@@ -132,13 +134,11 @@ def _with_store(results: Results, folder: Path, image: str) -> Results:
         if found := _levels(folder / image / "labels" / name):
             labels[name] = [level[:, 0] if level.ndim == 5 else level for level in found]  # format 1 has a channel
 
-    by_plane: dict[tuple, Rows] = {}
+    tables: dict[Plane, Rows] = {}
     for row in _read_rows(folder / "regions.csv"):
         if row["image"] == image:
-            by_plane.setdefault((int(row["time"]), int(row["z"])), []).append(row)
-    picked = next(one for one in read_json(folder / RECORD)["input"]["positions"] if one["image"] == image)
-    tables = {(picked["times"].index(time), picked["z"].index(z)): rows for (time, z), rows in by_plane.items()}
-    return replace(results, channels=channels, labels=labels, tables=dict(tables))
+            tables.setdefault((picked["times"].index(row["time"]), picked["z"].index(row["z"])), []).append(row)
+    return replace(results, channels=channels, labels=labels, tables=tables)
 
 
 def _levels(image: Path) -> Levels:

@@ -91,7 +91,7 @@ class Analysis:
 
         Those are a label image, a dictionary of masks by name, or the paths of label images and ImageJ ROI files.
         """
-        own = as_regions(regions, self.saturated.shape)
+        own = as_regions(regions, self.flags.result_size)
         if own is None:
             return self.record.table()
         return table_rows(self.tally(own), own.columns, self.setup.instrument, self.setup.origin.pixel_area)

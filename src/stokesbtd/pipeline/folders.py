@@ -20,6 +20,7 @@ from stokesbtd.io.write.folder import check_folder
 from stokesbtd.pipeline.pipeline import Pipeline, Show, show_nothing
 from stokesbtd.pipeline.series import SeriesSettings, open_series
 from stokesbtd.prepare.door import check_layout
+from stokesbtd.regions.observation import Observation
 from stokesbtd.regions.states import choose_states
 from stokesbtd.regions.survey import merge_surveys, survey
 from stokesbtd.runtime.errors import InputError
@@ -76,21 +77,21 @@ def _fit(pipeline: Pipeline, dataset: Dataset, planes: list[Plane], show: Show) 
     """The first readable plane settles the noise. Regions get their states from all over the series."""
     spread = np.linspace(0, len(planes) - 1, min(len(planes), _SURVEYED)).round().astype(int)
 
-    def samples() -> Iterator[Stack]:
+    def samples() -> Iterator[tuple[Stack, Observation]]:
         failures = []
         for done, number in enumerate(spread):
             show(f"Surveying: {done} of {len(spread)} planes")
             try:
                 stack = Stack(dataset.read(planes[number]), _origin(dataset, planes[number]))
-                pipeline.measure(stack, stack.origin)
+                observation = pipeline.observe(stack, stack.origin)
             except InputError as error:
                 failures.append(error)
                 continue
-            yield stack
+            yield stack, observation
         if len(failures) == len(spread):
             raise failures[0]
 
-    choices = pipeline.fit(next(samples())).choices
+    choices = pipeline.fit(next(samples())[0]).choices
     assert choices is not None
     if (
         choices.states is not None
@@ -99,7 +100,7 @@ def _fit(pipeline: Pipeline, dataset: Dataset, planes: list[Plane], show: Show) 
         and len(planes) > 1
     ):
         with serial_blas():
-            merged = merge_surveys(survey(pipeline.observe(stack, stack.origin).points) for stack in samples())
+            merged = merge_surveys(survey(observation.points) for _, observation in samples())
             palette = choose_states(merged, None if "n_states" in choices.chosen else len(choices.states))
         ranks = choices.ranks and (choices.ranks * len(palette.states))[: len(palette.states)]
         pipeline.choices = replace(choices, states=palette.states, summary=palette.summary, ranks=ranks)

@@ -71,7 +71,7 @@ def _filled(name: str, image: Any) -> np.ndarray:
 
 
 def _instrument_as_json(instrument: Instrument) -> dict[str, Any]:
-    known = {field.name: getattr(instrument, field.name) for field in fields(instrument)}
+    known = {field.name: getattr(instrument, field.name) for field in fields(Instrument)}
     return known | {"bands": list(map(_instrument_as_json, instrument.bands))}
 
 

@@ -6,6 +6,7 @@ from matplotlib.patches import Circle, Wedge
 from numpy.typing import ArrayLike
 
 from stokesbtd.core import birefringence, quantities
+from stokesbtd.core.bands import sum_bands
 from stokesbtd.core.cone import as_stokes
 from stokesbtd.core.label_colors import LABEL_COLORS
 from stokesbtd.plot.style import SMALL
@@ -22,8 +23,7 @@ def rose(
     A petal's area is its share of the pixels, each weighted by its DoLP, so that noise in unpolarized ones counts
     little. Returns the shares, for 0, 10 ... 170 degrees.
     """
-    image = as_stokes(stokes)
-    image = image.sum(axis=1) if image.ndim == 4 else image
+    image = sum_bands(as_stokes(stokes))
     if labels is not None and np.shape(labels) != image.shape[1:]:
         raise InputError(f"The labels have shape {np.shape(labels)} but the image has {image.shape[1:]}.")
     pixels = image.reshape(len(image), -1) if labels is None else image[:, np.asarray(labels) == label]

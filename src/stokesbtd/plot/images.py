@@ -13,7 +13,7 @@ from matplotlib.image import AxesImage
 from numpy.typing import ArrayLike
 
 from stokesbtd.core import quantities, quantity_table
-from stokesbtd.core.bands import band_colours, band_names
+from stokesbtd.core.bands import band_colours, band_names, sum_bands
 from stokesbtd.core.birefringence import birefringence
 from stokesbtd.core.cone import is_physical
 from stokesbtd.core.label_colors import LABEL_COLORS
@@ -40,8 +40,7 @@ def show(
 
 def summed(stokes: ArrayLike) -> np.ndarray:
     """Thinned, and over all bands."""
-    preview = thin(stokes)
-    return preview.sum(axis=1) if preview.ndim == 4 else preview
+    return sum_bands(thin(stokes))
 
 
 def in_colour(bands: np.ndarray, colours: np.ndarray | None = None, white: np.ndarray | None = None) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 from stokesbtd.core.bands import each_band, new_image
 from stokesbtd.core.instrument import MOSAIC_ANGLES, Instrument
 from stokesbtd.recovery import cell_network, half_size, interpolation
-from stokesbtd.recovery.lanes import LANES, load, store
+from stokesbtd.recovery.lanes import LANES
 from stokesbtd.recovery.pixelwise import result_type
 from stokesbtd.runtime.compiled import inner, kernel
 from stokesbtd.runtime.recycling import recycled
@@ -103,42 +103,36 @@ def _mix(
     """Fill a window of the (B, n, H, W) result, from the tile's pixel at `offsets` on."""
     period, width, corner = frames.shape[2], frames.shape[5], frames[0, 0].size
     top, bottom, left, right = window
-    by_place, line = np.empty((period, width + LANES), np.float32), np.empty(period * width, np.float32)
+    flat, by_place = frames.reshape(-1), np.empty((period, width), np.float32)
+    line = np.empty(period * width, np.float32)
     for b in range(len(result)):
+        first = frames.shape[1] * b * corner
         for row in range(top, bottom):
+            down = offsets[0] + shrink * (row - top)
             for k in range(len(weights)):
-                if period == shrink == 1:
-                    _write_row(frames, offsets[0] + row - top, offsets[1], weights[k], result[b, k, row, left:right])
+                target = result[b, k, row, left:right]
+                if period == shrink == 1:  # the row needs no rearranging
+                    _mix_row(flat[first + down * width + offsets[1] :], corner, weights[k], target, False)
                     continue
                 for j in range(period):
                     for part in range(shrink):
-                        y, i = divmod(offsets[0] + shrink * (row - top) + part, period)
-                        start = frames.shape[1] * b * corner + ((i * period + j) * frames.shape[4] + y) * width
-                        _add_row(frames, start, corner, weights[k], by_place[j], part > 0)
+                        y, i = divmod(down + part, period)
+                        start = first + ((i * period + j) * frames.shape[4] + y) * width
+                        _mix_row(flat[start:], corner, weights[k], by_place[j], part > 0)
                 if period > 1:
                     _interleave(by_place, line)
-                _pool((line if period > 1 else by_place[0])[offsets[1] :], shrink, result[b, k, row, left:right])
+                _pool((line if period > 1 else by_place[0])[offsets[1] :], shrink, target)
 
 
 @inner
-def _add_row(frames: np.ndarray, start: int, step: int, weights: np.ndarray, row: np.ndarray, keep: bool) -> None:
-    """Of three or four frames."""
+def _mix_row(frames: np.ndarray, step: int, weights: np.ndarray, target: np.ndarray, adds: bool) -> None:
+    """Of three or four frames, which lie `step` apart."""
     last = len(weights) - 1
     w0, w1, w2, w3 = weights[0], weights[1], weights[2], weights[last] * np.float32(last == 3)
-    for x in range(0, len(row) - LANES, LANES):
-        at = start + x
-        mixed = w0 * load(frames, at) + w1 * load(frames, at + step)
-        mixed += w2 * load(frames, at + 2 * step) + w3 * load(frames, at + last * step)
-        store(row, x, mixed + load(row, x) if keep else mixed)
-
-
-@inner
-def _write_row(frames: np.ndarray, row: int, left: int, weights: np.ndarray, target: np.ndarray) -> None:
-    w0, w1, w2, w3 = weights[0], weights[1], weights[2], weights[3]
-    a, b = frames[0, 0, 0, 0, row, left:], frames[0, 1, 0, 0, row, left:]
-    c, d = frames[0, 2, 0, 0, row, left:], frames[0, 3, 0, 0, row, left:]
+    b, c, d = frames[step:], frames[2 * step :], frames[last * step :]
     for x in range(len(target)):
-        target[x] = w0 * a[x] + w1 * b[x] + w2 * c[x] + w3 * d[x]
+        mixed = w0 * frames[x] + w1 * b[x] + w2 * c[x] + w3 * d[x]
+        target[x] = target[x] + mixed if adds else mixed
 
 
 @inner

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from stokesbtd.core.cells import whole_cells
 from stokesbtd.recovery.lanes import LANES, load, magnitude, splat, store
 from stokesbtd.runtime.compiled import inner, kernel
 from stokesbtd.runtime.threads import parallel_map, row_bands
@@ -24,8 +25,7 @@ _WEIGHTED, _CONTRASTS, _PLANES = 4, 8, 10
 
 def mix_cells(raw: np.ndarray, mixing: np.ndarray, result: np.ndarray) -> None:
     """Fill the (n, H / 2, W / 2) result with `mixing` times the four corners, as they are at the cell's centre."""
-    if raw.shape[0] % 2 or raw.shape[1] % 2:
-        raw = np.pad(raw, [(0, side % 2) for side in raw.shape], "reflect")
+    raw = np.ascontiguousarray(whole_cells(raw))
     weights, width = (mixing @ _FROM_CONTRASTS).astype(np.float32), result.shape[2]
 
     def fill(rows: slice) -> None:
@@ -35,7 +35,6 @@ def mix_cells(raw: np.ndarray, mixing: np.ndarray, result: np.ndarray) -> None:
             _contrasts(work)
             _combine(work, weights, top, min(top + _ROWS, rows.stop), result)
 
-    raw = np.ascontiguousarray(raw)
     parallel_map(fill, row_bands(result.shape[1], 1, 6 * _ROWS))
 
 

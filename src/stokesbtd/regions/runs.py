@@ -78,7 +78,7 @@ class Regions:
             raise InputError(
                 f"The image of the regions has shape {self.size} but the results have {size}; draw them on the results."
             )
-        inside = self.cut(slice(0, size[0]), slice(0, size[1])).runs[0]
+        inside = self.runs_within(size)[0]
         if self.size is None and len(outside := np.setdiff1d(np.arange(len(self.names)), inside)):
             raise InputError(
                 f"The region {self.names[outside[0]]!r} holds no pixel of the results, which have shape {size}; "
@@ -92,9 +92,12 @@ class Regions:
         runs[2:] = runs[2:].clip(columns.start, columns.stop) + (corner[1] - columns.start)
         return replace(self, runs=runs[:, runs[3] > runs[2]], size=None)
 
+    def runs_within(self, size: tuple[int, ...]) -> np.ndarray:
+        return self.cut(slice(0, size[0]), slice(0, size[1])).runs
+
     def pixels(self, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The flat places of those that are true in an (H, W) image, region by region, and how many each has."""
-        regions, rows, starts, stops = self.cut(slice(0, kept.shape[0]), slice(0, kept.shape[1])).runs
+        regions, rows, starts, stops = self.runs_within(kept.shape)
         places = _ranges(rows * kept.shape[1] + starts, stops - starts)
         if not (is_kept := kept.ravel()[places]).all():
             owners = np.repeat(regions, stops - starts)[is_kept]

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tifffile
 
+from stokesbtd.core.bands import in_band
 from stokesbtd.core.preview import thin
 from stokesbtd.runtime.files import write_whole
 
@@ -42,7 +43,7 @@ def write_tiff(
     ranges = [display_range(channel) for channel in thin(image.data[0] if image.data.ndim == 4 else image.data)]
     if bands and image.data.ndim == 4:
         metadata |= {"axes": "ZCYXS", "mode": "composite", "Ranges": np.ravel(ranges).tolist()}
-        metadata["Labels"] = with_bands(image.channel_names, bands)
+        metadata["Labels"] = [in_band(name, band) for name in image.channel_names for band in bands]
         metadata["LUTs"] = [np.outer(colour, range(256)).round().astype(np.uint8) for colour in bands.values()]
     elif colors is not None:
         table = np.zeros((3, 256), np.uint16)
@@ -63,11 +64,6 @@ def write_tiff(
         options |= {"shape": planes.shape, "dtype": planes.dtype}
         planes = (plane for channel in planes for plane in channel)
     tifffile.imwrite(path, planes, imagej=True, metadata=metadata, truncate=truncate, **options)
-
-
-def with_bands(names: Iterable[str], bands: Iterable[str]) -> list[str]:
-    """The names of channels, for each band if there are any."""
-    return [f"{name} {band}".rstrip() for name in names for band in list(bands) or [""]]
 
 
 def write_csv(path: Path, rows: Iterable[dict[str, Any]]) -> None:

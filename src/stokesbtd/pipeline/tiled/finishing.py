@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from stokesbtd.core.bands import in_band
 from stokesbtd.core.label_colors import LABEL_COLORS
 from stokesbtd.io.container import read_json
 from stokesbtd.io.dataset import Plane
@@ -122,7 +123,7 @@ def _describe_images(job: Job, title: str, overview: np.ndarray) -> None:
         for band, image in zip(bands or [""], images.reshape(-1, *images.shape[-2:]), strict=True):
             low, high = display_range(image)
             low = low if index < len(quantities) else 0.0
-            channels.append(Channel(f"{name} {band}".rstrip(), low, high, bands.get(band, tint), is_shown=index == 0))
+            channels.append(Channel(in_band(name, band), low, high, bands.get(band, tint), is_shown=index == 0))
     reds = np.tile([1, 0, 0], (min(math.prod(job.dataset.shape()[:-2]), 255), 1))
     labels = {name: colors if name == store.REGIONS else reds for name in store.label_names(bool(len(colors)))}
     paths = store.image_names(job.dataset)
