@@ -19,8 +19,8 @@ def product_rate(size):
 def iteration_seconds(frames, instrument, threads, count):
     stamps = []
     with sb.use_threads(threads):
-        fit(frames, instrument, max_iter=count, callback=lambda _: stamps.append(time.perf_counter()))
-    return float(np.median(np.diff(stamps)))
+        fit(frames, instrument, max_iter=3 * count + 1, callback=lambda _: stamps.append(time.perf_counter()))
+    return float(np.mean(np.diff(stamps)))
 
 
 def fit(frames, instrument, **options):
@@ -32,7 +32,7 @@ def rows(sizes, rate):
     for height, width in sizes:
         area, (down, across) = height * width, (np.arange(side) * 256 // side for side in (height, width))
         frames = sb.simulate.measure(small.stokes[:, down[:, None], across], small.instrument, 20).astype(np.float32)
-        count = int(np.clip(2e7 / area, 10, 60))
+        count = int(np.clip(1e7 / area, 4, 20))  # of three iterations, one of which moves the states
         runs = [[iteration_seconds(frames, small.instrument, threads, count) for threads in (1, 2)] for _ in range(3)]
         one, two = np.min(runs, axis=0)
         memory = (

@@ -87,6 +87,26 @@ def test_cost_after_a_step_is_the_true_cost(shape, ranks, k, seed, missing, solv
     assert cost * target.cost_unit + target.unexplained == pytest.approx(naive, rel=1e-4 if missing else 1e-10)
 
 
+@given(**sizes, overlap=st.sampled_from([0.0, 0.3]))
+def test_a_round_without_the_states_has_the_true_cost(shape, ranks, k, seed, overlap):
+    *_, target, factors, _ = draw(shape, ranks, k, seed)
+    problem, solver = Problem(target, ranks, bool(overlap), overlap), SOLVERS["hals"]()
+    moved = problem.iterate(factors, solver.prepare)[0]
+    new, cost = problem.iterate(moved, solver.prepare, is_whole=False)
+    assert new.s is moved.s
+    exact = Problem(target, ranks, True, overlap).iterate(new, Recorder().prepare)[1]
+    assert cost == pytest.approx(exact, abs=1e-10 * target.energy)
+
+
+@pytest.mark.parametrize("snr", [20, 60, np.inf])
+@pytest.mark.parametrize("max_iter", [60, 61, 62])
+def test_the_history_ends_with_the_cost_of_the_result(snr, max_iter):
+    scene = sb.simulate.mixture((70, 90), 2, 2, snr=snr)
+    fit = sb.decompose(scene.intensities, scene.instrument, 2, 2, objective="paper", max_iter=max_iter, tol=0)
+    cost = np.sum((scene.intensities - np.tensordot(scene.instrument, fit.stokes.astype(float), 1)) ** 2)
+    assert fit.history[-1] == pytest.approx(cost, rel=1e-3, abs=1e-12 * np.sum(scene.intensities**2))
+
+
 @pytest.mark.parametrize("missing", [0, 0.3])
 def test_softened_cost_weights_by_noise_plus_model_error(missing):
     y, p, valid, target, factors, paper = draw((6, 5), (2, 1), 4, 1, missing, softening=30.0)

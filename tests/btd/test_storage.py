@@ -22,7 +22,8 @@ def test_a_saved_model_comes_back_whole(fit, tmp_path):
     fit.save(tmp_path / "model")
     assert [path.name for path in tmp_path.iterdir()] == ["model"]
     loaded = sb.load(tmp_path / "model")
-    for name in ("states", "maps", "labels", "stokes", "ranks", *(field.name for field in fields(fit)[1:])):
+    derived = "states", "maps", "labels", "stokes", "ranks", "history", "residual", "residual_over_noise"
+    for name in (*derived, *(field.name for field in fields(fit)[2:])):
         assert_array_equal(getattr(loaded, name), getattr(fit, name))
 
 

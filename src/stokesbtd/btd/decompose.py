@@ -15,7 +15,7 @@ from stokesbtd.btd.factors import Factors
 from stokesbtd.btd.model import Decomposition, join_models
 from stokesbtd.btd.plan import Plan, following_plan, make_plan, read_scene
 from stokesbtd.btd.problem import Problem
-from stokesbtd.btd.residuals import residuals
+from stokesbtd.btd.residuals import Comparison
 from stokesbtd.btd.solvers.loop import SOLVERS, Solution, solve
 from stokesbtd.core.instrument import InstrumentLike, as_instrument
 from stokesbtd.core.settings import DecomposeSettings, ModelSettings, documents, resolve
@@ -113,7 +113,8 @@ def _fit_band(
 
     if isinstance(problem := plan.model, SharpMaps):  # read in one step
         fit = describe(None)
-        should_stop(1, fit.history[0], lambda: fit)
+        if callback is not None:
+            should_stop(1, fit.history[0], lambda: fit)
         return fit
 
     def after_iteration(so_far: Solution) -> bool:
@@ -138,13 +139,10 @@ def _result(
         terms, order = solution.factors.canonical(plan.model.target.scale, keep_order)
         labels = None if labels is None else renumbered(labels, order)
         history = [plan.model.target.user_cost(cost) for cost in solution.costs]
-    cost, residual, residual_over_noise = residuals(plan.frames, terms, band.index)
     return Decomposition(
         (terms,),
-        history=np.array(history or [cost]),
+        Comparison(plan.frames, terms, band.index, history),
         converged=solution is None or solution.converged,
-        residual=residual,
-        residual_over_noise=residual_over_noise,
         noise=plan.frames.noise,
         objective=request.objective,
         solver=solver,

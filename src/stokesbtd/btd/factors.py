@@ -89,9 +89,13 @@ def squared_norms(factor: np.ndarray) -> np.ndarray:
 def couple(products: np.ndarray, coupling: np.ndarray, owners: np.ndarray) -> np.ndarray:
     """Multiply each block (r, q) of a matrix by coupling[r, q]."""
     gram = np.empty_like(products)
+    line = np.empty(len(owners), products.dtype)
     for c in range(len(owners)):
+        if c == 0 or owners[c] != owners[c - 1]:
+            for d in range(len(owners)):
+                line[d] = coupling[owners[c], owners[d]]
         for d in range(len(owners)):
-            gram[c, d] = products[c, d] * coupling[owners[c], owners[d]]
+            gram[c, d] = products[c, d] * line[d]
     return gram
 
 

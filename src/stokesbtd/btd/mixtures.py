@@ -116,7 +116,8 @@ class MixtureSearch:
     def _fit(self, count: int, rank: int, states: np.ndarray | None) -> Trial:
         ranks, rng = (rank,) * count, np.random.default_rng(self.request.seed)
         problem = Problem(self.target, ranks, fixed_states=states is not None)
-        solution = solve(problem, kmeans_start(self.target, ranks, states, rng), Hals(), _ITERATIONS, _TOL, rng)
+        start = kmeans_start(self.target, ranks, states, rng)
+        solution = solve(problem, start, Hals(period=1), _ITERATIONS, _TOL, rng)
         cost, parameters = solution.costs[-1], count * (rank + _STATE_PRICE) * (sum(self.target.shape) - rank)
         score = self.target.planes.size * np.log(cost + self.floor / 10) + _PRICE * parameters
         return Trial(solution.factors.canonical(1, keep_order=True)[0].s, cost, score)

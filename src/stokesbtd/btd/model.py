@@ -2,8 +2,9 @@
 
 import json
 import zipfile
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import IO, Any
@@ -11,18 +12,15 @@ from typing import IO, Any
 import numpy as np
 
 from stokesbtd.btd.factors import Factors
+from stokesbtd.btd.residuals import Scores, Terms, joined_scores
 from stokesbtd.core.bands import each_band, join_states, new_image, one_or_all
 from stokesbtd.core.noise import Noise, noise_to_json
-from stokesbtd.regions.maps import SharpMaps
 from stokesbtd.runtime.files import write_whole
 from stokesbtd.runtime.threads import parallel_map, row_bands, serial_blas
 
 FORMAT, VERSION = "stokesbtd-model", 2
-SAVED_FACTS = ("converged", "residual", "residual_over_noise", "objective", "solver", "scene", "summary")
+SAVED_FACTS = ("converged", "objective", "solver", "scene", "summary")
 _SAVED_IMAGES = ("region_labels", "empty")
-
-
-Terms = Factors | SharpMaps
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,10 +31,8 @@ class Decomposition:
     """
 
     band_terms: tuple[Terms, ...]  # of one kind, and if of low rank then of the same ranks
-    history: np.ndarray  # the lowest cost so far, after each iteration
+    judge: Callable[[], Scores] = field(compare=False)
     converged: bool
-    residual: float  # |frames - model| / |frames| over the valid samples
-    residual_over_noise: float | None  # root mean squares; near 1 when the model explains all but the noise
     noise: Noise | tuple[Noise, ...] | None
     objective: str
     solver: str
@@ -70,6 +66,25 @@ class Decomposition:
     def shape(self) -> tuple[int, int]:
         """(H, W)."""
         return self.band_terms[0].shape
+
+    @cached_property
+    def _scores(self) -> Scores:
+        return self.judge()
+
+    @property
+    def history(self) -> np.ndarray:
+        """The lowest cost so far, after each iteration."""
+        return self._scores.history
+
+    @property
+    def residual(self) -> float:
+        """|frames - model| / |frames| over the valid samples."""
+        return self._scores.residual
+
+    @property
+    def residual_over_noise(self) -> float | None:
+        """In root mean squares: near 1 when the model explains all but the noise."""
+        return self._scores.residual_over_noise
 
     @property
     def n_iter(self) -> int:
@@ -105,7 +120,9 @@ class Decomposition:
 
     def write(self, file: IO[bytes]) -> None:
         images = {name: getattr(self, name) for name in _SAVED_IMAGES if getattr(self, name) is not None}
-        facts = {name: getattr(self, name) for name in (*SAVED_FACTS, "ranks", "chosen")}
+        facts = {
+            name: getattr(self, name) for name in (*SAVED_FACTS, "residual", "residual_over_noise", "ranks", "chosen")
+        }
         facts |= {"format": FORMAT, "version": VERSION, "noise": noise_to_json(self.noise)}
         by_band = list(map(_arrays, self.band_terms))
         terms = {name: one_or_all([arrays[name] for arrays in by_band]) for name in by_band[0]}
@@ -139,17 +156,15 @@ class Decomposition:
 
 
 def join_models(fits: list[Decomposition]) -> Decomposition:
-    """One model from those of its bands. Costs add up, and the residuals are the worst."""
-    first, longest = fits[0], max(fit.n_iter for fit in fits)
+    """One model from those of its bands."""
+    first = fits[0]
     noises = tuple(fit.noise for fit in fits if isinstance(fit.noise, Noise))
     unlabelled = [fit.labels == 0 for fit in fits] if first.scene != "regions" else []
     return replace(
         first,
         band_terms=tuple(fit.band_terms[0] for fit in fits),
-        history=np.sum([np.pad(fit.history, (0, longest - fit.n_iter), "edge") for fit in fits], axis=0),
+        judge=partial(joined_scores, [fit.judge for fit in fits]),
         converged=all(fit.converged for fit in fits),
-        residual=max(fit.residual for fit in fits),
-        residual_over_noise=max(fit.residual_over_noise or 0 for fit in fits) or None,
         noise=noises if len(noises) == len(fits) else None,
         region_labels=None if unlabelled else first.region_labels,
         empty=np.logical_and.reduce(unlabelled) if unlabelled else first.empty,

@@ -9,16 +9,16 @@ from stokesbtd.runtime.compiled import kernel
 _CANDIDATES = 3  # rows that are considered, for each one that is picked
 
 
-def short_nmf(image: np.ndarray, rank: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def short_nmf(image: np.ndarray, rank: int, solver: Hals, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """(rank, H) and (rank, W) factors, from the image's most telling rows and one round of updates."""
-    mass = np.cumsum(np.sqrt(image.sum(axis=1, dtype=np.float64)) + 1e-30)
+    mass = np.cumsum(np.sqrt(image @ np.ones(image.shape[1], image.dtype), dtype=np.float64) + 1e-30)
     shares = (np.arange(_CANDIDATES * rank) + rng.random()) / (_CANDIDATES * rank)
     rows = image[np.searchsorted(mass, shares * mass[-1]).clip(max=len(image) - 1)]
     rows = rows[_most_telling((rows @ rows.T).astype(np.float64), rank)]
     rows += 1e-3 * (rows.max() or 1) * rng.random(rows.shape).astype(rows.dtype)  # so that no two rows are equal
     gram, right_side = rows @ rows.T, rows @ image.T
-    left = Hals().prepare(Block("A", gram))(right_side, right_side / gram.sum(axis=1, keepdims=True), 0)
-    return left, Hals().prepare(Block("B", left @ left.T))(left @ image, rows, 0)
+    left = solver.prepare(Block("A", gram))(right_side, right_side / gram.sum(axis=1, keepdims=True), 0)
+    return left, solver.prepare(Block("B", left @ left.T))(left @ image, rows, 0)
 
 
 @kernel

@@ -58,37 +58,36 @@ class Problem:
         self.overlap = overlap
         self.passes = Passes(target, ranks)
         self._owners = owners_of(ranks)
-        self._last_b: np.ndarray | None = None
         self._cone = WhitenedCone(target.root)
+        self._energy = target.energy  # |u|^2, with the gaps as they were last filled
 
-    def iterate(self, factors: Factors, prepare: Prepare) -> tuple[Factors, float]:
-        """One round of (6), (7) and (8), each by the step that `prepare` gives. Returns new factors and their cost."""
-        factors = replace(factors)
-        whitened = factors.s @ self.target.root
-        coupling, padded = whitened @ whitened.T + self._penalty(whitened), self._padded(whitened)
-        block = Block("A", couple(self._products(factors.b), coupling, self._owners))
-        factors.a = self.passes.update_a(factors, padded, prepare(block))
-        products_a = factors.a @ factors.a.T
-        factors.b = self.passes.update_b(factors, prepare(Block("B", couple(products_a, coupling, self._owners))))
-        cost, slopes = self.passes.residual(factors, padded)
-        overlaps = map_products(products_a, self._products(factors.b), self._owners)
+    def iterate(self, factors: Factors, prepare: Prepare, is_whole: bool = True) -> tuple[Factors, float]:
+        """One round of (6), (7) and (8), each by the step that `prepare` gives. Returns new factors and their cost.
+
+        Unless it `is_whole`, it leaves out (8) and its pass over the image. The cost is then exact only to the
+        rounding of |u|^2.
+        """
+        factors, passes = replace(factors), self.passes
+        rounded = (factors.s @ self.target.root).astype(self.target.planes.dtype)
+        whitened = rounded.astype(np.float64)
+        penalty = self._penalty(whitened)
+        coupling = whitened @ whitened.T + penalty
+
+        block = Block("A", couple(passes.products_of(factors.b), coupling, self._owners))
+        factors.a, products_a = passes.update_a(factors.a, rounded, prepare(block))
+        factors.b, agreement = passes.update_b(prepare(Block("B", couple(products_a, coupling, self._owners))))
+        overlaps = map_products(products_a, passes.products_of(factors.b), self._owners)
+        if not is_whole:
+            return factors, self._energy - 2 * agreement + float(np.vdot(coupling, overlaps))
+
+        cost, slopes = passes.residual(factors.a, rounded)
+        self._energy = cost + float(np.vdot(whitened, 2 * slopes + overlaps @ whitened))
         if self.fixed_states:
-            return factors, cost + float(np.sum(self._penalty(whitened) * overlaps))
+            return factors, cost + float(np.sum(penalty * overlaps))
         improved = prepare(Block("S", overlaps, self._cone))(slopes + overlaps @ whitened, whitened, 0)
         factors.s = improved @ self._cone.inverse
         move = improved - whitened
         return factors, max(cost + float(np.vdot(move, overlaps @ move - 2 * slopes)), 0.0)
-
-    def _products(self, b: np.ndarray) -> np.ndarray:
-        """B'B, which ends one iteration and begins the next."""
-        if b is not self._last_b:
-            self._last_b, self._last_products = b, b @ b.T
-        return self._last_products
-
-    def _padded(self, whitened: np.ndarray) -> np.ndarray:
-        padded = np.zeros((-(-len(whitened) // 4) * 4, 4), self.target.planes.dtype)
-        padded[: len(whitened), : whitened.shape[1]] = whitened
-        return padded
 
     def _penalty(self, whitened: np.ndarray) -> np.ndarray | float:
         return self.overlap and self.overlap / 2 * np.sum((whitened[:, None] - whitened) ** 2, axis=2)

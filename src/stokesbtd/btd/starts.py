@@ -42,7 +42,9 @@ def kmeans_start(
     if states is None:
         wide = centres + (_WIDENING - 1) * (centres - centres.mean(axis=0))
         states = as_states(wide)
-    a, b = zip(*(short_nmf(brightness * (owners == r), rank, rng) for r, rank in enumerate(ranks)), strict=True)
+    solver = Hals()
+    terms = (short_nmf(brightness * (owners == r), rank, solver, rng) for r, rank in enumerate(ranks))
+    a, b = zip(*terms, strict=True)
     return Factors(np.vstack(a), np.vstack(b), states, ranks)
 
 

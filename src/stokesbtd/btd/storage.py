@@ -6,12 +6,14 @@ import os
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import IO, Any
 
 import numpy as np
 
 from stokesbtd.btd.factors import Factors
-from stokesbtd.btd.model import FORMAT, SAVED_FACTS, VERSION, Decomposition, Terms
+from stokesbtd.btd.model import FORMAT, SAVED_FACTS, VERSION, Decomposition
+from stokesbtd.btd.residuals import Scores, Terms
 from stokesbtd.core.cone import is_physical
 from stokesbtd.core.noise import noise_from_json
 from stokesbtd.regions.maps import SharpMaps
@@ -27,7 +29,7 @@ def load(path: str | os.PathLike[str] | IO[bytes]) -> Decomposition:
         facts = _VERSION_1 | facts
         fit = Decomposition(
             _band_terms({name: arrays[name] for name in facts["terms"]}, facts["ranks"], arrays.get("region_labels")),
-            arrays["history"],
+            partial(Scores, arrays["history"], facts["residual"], facts["residual_over_noise"]),
             noise=noise_from_json(facts["noise"]),
             chosen=tuple(facts["chosen"]),
             **{name: facts[name] for name in SAVED_FACTS} | {name: arrays[name] for name in facts["images"]},

@@ -10,7 +10,7 @@ from typing import Any, Self, Unpack, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stokesbtd.btd.decompose import fit_model
+from stokesbtd.btd.decompose import Progress, fit_model
 from stokesbtd.btd.model import Decomposition
 from stokesbtd.core.bands import one_or_all
 from stokesbtd.core.instrument import Instrument, InstrumentLike, as_instrument
@@ -201,7 +201,11 @@ class Pipeline:
         if not self.settings["segment"]:
             return None
         show("Decomposing")
-        return fit_model(observation, self.settings, lambda step: show(f"Decomposing: iteration {step.iteration}"))
+
+        def count(step: Progress) -> None:
+            show(f"Decomposing: iteration {step.iteration}")
+
+        return fit_model(observation, self.settings, None if show is show_nothing else count)
 
     def _finish(self, observation: Observation, fit: Decomposition | None, origin: Origin) -> Analysis:
         assert self.choices is not None

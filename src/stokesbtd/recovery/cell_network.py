@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from stokesbtd.core.pooling import box_sums
-from stokesbtd.recovery.lanes import LANES, entry, larger, load, splat, store
 from stokesbtd.runtime.compiled import kernel
+from stokesbtd.runtime.lanes import LANES, entry, larger, load, splat, store
 
 _CROSSED = 0.2  # keeps the brightness from being read off a pixel whose filters block the light
 _OUTPUTS = 4  # that the kernel forms at a time, for three times 16 pixels

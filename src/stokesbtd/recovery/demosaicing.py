@@ -9,9 +9,9 @@ import numpy as np
 from stokesbtd.core.bands import each_band, new_image
 from stokesbtd.core.instrument import MOSAIC_ANGLES, Instrument
 from stokesbtd.recovery import cell_network, half_size, interpolation
-from stokesbtd.recovery.lanes import LANES
 from stokesbtd.recovery.pixelwise import result_type
 from stokesbtd.runtime.compiled import inner, kernel
+from stokesbtd.runtime.lanes import LANES
 from stokesbtd.runtime.recycling import recycled
 from stokesbtd.runtime.threads import parallel_map
 

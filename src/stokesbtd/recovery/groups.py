@@ -11,9 +11,9 @@ Matrices are flat float32 arrays with rows of 16. A band holds 4 of them, the la
 
 import numpy as np
 
-from stokesbtd.recovery.lanes import LANES, add_patch, aligned_zeros, entry, load, load_patch, splat, store, total
 from stokesbtd.recovery.matching import MEMBERS
 from stokesbtd.runtime.compiled import inner, kernel
+from stokesbtd.runtime.lanes import LANES, add_patch, aligned, entry, load, load_patch, splat, store, total
 
 _TERM = MEMBERS * LANES
 _BAND = 4 * _TERM
@@ -48,8 +48,8 @@ def filter_groups(
     and one with the sums of the weights.
     """
     sums = np.zeros((len(noisy) + 1, *noisy.shape[1:]), np.float32)
-    stacks = aligned_zeros(3 * MOST_BANDS * 4 * MEMBERS).reshape(3, -1)
-    squares = aligned_zeros(6 * LANES).reshape(6, -1)
+    stacks = aligned((3, MOST_BANDS * _BAND))
+    squares = aligned((6, _SQUARE))
     squares[0] = np.eye(LANES).ravel()
     white = covariance is None
     if covariance is not None:

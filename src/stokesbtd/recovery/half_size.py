@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from stokesbtd.core.cells import whole_cells
-from stokesbtd.recovery.lanes import LANES, load, magnitude, splat, store
 from stokesbtd.runtime.compiled import inner, kernel
+from stokesbtd.runtime.lanes import LANES, load, magnitude, splat, store
 from stokesbtd.runtime.threads import parallel_map, row_bands
 
 _RIM = 2  # cells

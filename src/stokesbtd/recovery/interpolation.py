@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from stokesbtd.recovery.lanes import LANES, aligned_zeros, load, magnitude, splat, store
 from stokesbtd.runtime.compiled import inner, kernel
+from stokesbtd.runtime.lanes import LANES, aligned, load, magnitude, splat, store
 
 REACH = 16  # of the filters, end to end
 _LEAST_RIPPLE = 3e-3  # in degree of polarization: below it, pixels count alike
@@ -48,7 +48,7 @@ def interpolate_tile(raw: np.ndarray, crossed: int) -> np.ndarray:
     W is a multiple of 16. `crossed` is the corner whose polarizer is at right angles to that of the first.
     """
     if len(getattr(_spaces, "work", ())) < _PLANES * raw.size:  # new memory costs more than the filters do
-        _spaces.work = aligned_zeros(_PLANES * raw.size // LANES)
+        _spaces.work = aligned((_PLANES * raw.size,))
     # Crossed polarizers add up to the same, so the carrier on which they agree is empty for an ideal sensor.
     empty = {1: 1, 2: 0, 3: 2}[crossed]
     _interpolate(raw, _SIGNS, empty, _spaces.work)

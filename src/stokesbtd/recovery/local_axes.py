@@ -12,8 +12,8 @@ import numpy as np
 
 from stokesbtd.core.noise import Noise
 from stokesbtd.recovery.groups import least_variance
-from stokesbtd.recovery.lanes import LANES, aligned_zeros, larger, load, root, splat, store
 from stokesbtd.runtime.compiled import inner, kernel
+from stokesbtd.runtime.lanes import LANES, aligned, larger, load, root, splat, store
 
 _MAX_VARIANCE = 1e20  # relative to the peak; beyond it nothing changes but the risk of overflow
 _MOST_WEAKNESS = 5.0  # as far as the network was trained
@@ -65,7 +65,7 @@ class Channels:
         pixels, steps = np.ascontiguousarray(pixels, np.float32), np.ascontiguousarray(steps, np.float32)
         turned, levels = np.empty_like(steps), np.empty((2, count), np.float32)
         noise = float(self.noise.gain), float(self.noise.floor), least_variance(float(self.noise.gain))
-        scratch = aligned_zeros(2 * LANES).reshape(2, -1)
+        scratch = aligned((2, 16 * LANES))
         _turn(pixels, steps, inward, self.basis.astype(np.float32), noise, scratch, turned, levels)
         return turned, levels
 

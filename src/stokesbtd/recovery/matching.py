@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from stokesbtd.recovery.lanes import LANES, SIDE, below, count_bits, entry, load, lowest_bit, splat, store
 from stokesbtd.runtime.compiled import inner, kernel
+from stokesbtd.runtime.lanes import LANES, SIDE, below, count_bits, entry, load, lowest_bit, splat, store
 
 MEMBERS = 20  # patches in a group
 OUTSIDE = 1e9  # the distance that is added to a patch beyond the image; the image's values are of order 1

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from stokesbtd.recovery.lanes import LANES, aligned_zeros, entry, larger, load, root, splat, store
 from stokesbtd.runtime.compiled import inner, kernel
+from stokesbtd.runtime.lanes import LANES, aligned, entry, larger, load, root, splat, store
 
 REACH = 2
 FILTERS = 8
@@ -37,7 +37,7 @@ def run_network(steps: np.ndarray, context: np.ndarray, weakness: np.ndarray) ->
     Pixels within REACH of the rim only serve as neighbours.
     """
     results = np.zeros((2, *steps.shape[1:]), np.float32)
-    scratch = aligned_zeros(5 * 64).reshape(5, -1)
+    scratch = aligned((5, 64 * LANES))
     _run(steps, context, weakness, _layers(), scratch, results)
     return results[0], results[1]
 

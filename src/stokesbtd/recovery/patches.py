@@ -19,11 +19,11 @@ from stokesbtd.recovery.darkness import find_darkness
 from stokesbtd.recovery.gaps import incomplete, refit
 from stokesbtd.recovery.groups import MOST_BANDS, filter_groups
 from stokesbtd.recovery.highlights import clipped_weights
-from stokesbtd.recovery.lanes import SIDE
 from stokesbtd.recovery.local_axes import Channels
 from stokesbtd.recovery.matching import MEMBERS, OUTSIDE, find_groups
 from stokesbtd.recovery.points import restore_points
 from stokesbtd.recovery.refinement import Filtered, refine
+from stokesbtd.runtime.lanes import SIDE
 from stokesbtd.runtime.threads import parallel_map, row_bands, thread_count
 
 _HALVINGS = 3

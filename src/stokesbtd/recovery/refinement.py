@@ -8,10 +8,10 @@ from stokesbtd.core.correlation import REACH as LAGS
 from stokesbtd.core.correlation import as_table
 from stokesbtd.core.pooling import box_sums, cell_sums
 from stokesbtd.recovery.groups import least_variance
-from stokesbtd.recovery.lanes import LANES
 from stokesbtd.recovery.local_axes import Channels
 from stokesbtd.recovery.network import REACH, run_network
 from stokesbtd.runtime.compiled import kernel
+from stokesbtd.runtime.lanes import LANES
 from stokesbtd.runtime.threads import parallel_map, row_bands
 
 _BAND_PIXELS, _FEWEST_ROWS = 2**14, 24

@@ -16,6 +16,10 @@ _SMALLEST, _LARGEST = 2**22, 2**28  # bytes
 _idle: deque[np.ndarray] = deque(maxlen=5)  # the arrays of one frame
 _lock = threading.Lock()
 
+# glibc keeps as much freed memory as twice the largest block that it has seen, of up to 32 MiB. This one is never
+# touched, and spares all later temporaries from being handed back to the system and cleared again.
+np.empty(2**25 - 2**16, np.uint8)
+
 
 def recycled(shape: Sequence[int], dtype: DTypeLike) -> np.ndarray:
     """As `np.empty`."""

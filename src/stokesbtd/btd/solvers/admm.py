@@ -10,7 +10,7 @@ _TOLERANCE = 1e-2  # of the relative primal and dual residuals
 
 
 class Admm:
-    extrapolates = False
+    extrapolates, period = False, 1
 
     def __init__(self) -> None:
         self._duals: dict[tuple[str, int], np.ndarray] = {}  # in the scaled unknowns, which rebalancing leaves alone

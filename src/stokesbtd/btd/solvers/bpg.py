@@ -8,7 +8,7 @@ from stokesbtd.btd.solvers.scaling import inner_steps, unit_diagonal
 
 
 class Bpg:
-    extrapolates = False
+    extrapolates, period = False, 1
 
     def __init__(self) -> None:
         self._curvatures: dict[tuple[str, int], float] = {}

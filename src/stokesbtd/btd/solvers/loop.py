@@ -16,10 +16,12 @@ from stokesbtd.btd.solvers.momentum import Momentum
 
 _WINDOWS = (3, 20)  # progress is judged over the last quarter of the iterations, within these bounds
 _TIDY_EVERY = 8
+_COST_PRECISION = 1e-4  # of a cost that is not summed from the residual
 
 
 class Solver(Protocol):
     extrapolates: bool
+    period: int  # one iteration in so many moves the states too
 
     def prepare(self, block: Block) -> Step:
         """A step that returns a new feasible array, nearer to the block's optimum than the one it is given."""
@@ -47,11 +49,14 @@ def solve(
     """Stop once the cost falls by less than `tol` of itself an iteration, or when `should_stop` returns True."""
     factors = best = start
     momentum = Momentum(solver.prepare) if solver.extrapolates else None
-    rounding = (4 * np.finfo(start.a.dtype).eps) ** 2 * problem.target.energy
+    epsilon = float(np.finfo(start.a.dtype).eps)
+    precision, rounding = epsilon * problem.target.energy, (4 * epsilon) ** 2 * problem.target.energy
     costs: list[float] = []
-    lowest = np.inf
+    lowest = cost = change = np.inf
     for iteration in range(1, max_iter + 1):
-        factors, cost = problem.iterate(factors, (momentum or solver).prepare)
+        is_whole = (iteration - 1) % solver.period == 0 or min(change, _COST_PRECISION * cost) < precision
+        before, (factors, cost) = cost, problem.iterate(factors, (momentum or solver).prepare, is_whole)
+        change = abs(before - cost)
         if cost < lowest:
             lowest, best = cost, factors
         costs.append(lowest)

@@ -15,7 +15,7 @@ class Momentum:
 
     def __init__(self, prepare: Prepare) -> None:
         self._prepare = prepare
-        self._weight, self._ceiling = 0.5, 1.0
+        self._weight, self._ceiling = 0.3, 1.0
         self._last_cost = np.inf
         self.forget()
 

@@ -50,7 +50,7 @@ def digest(value: Any) -> str:
 
 def _plain(value: Any) -> Any:
     if hasattr(value, "__dataclass_fields__") and not hasattr(value, "intensities"):
-        return {field.name: getattr(value, field.name) for field in fields(value)}
+        return {field.name: getattr(value, field.name) for field in fields(value) if field.compare}
     array = np.asarray(value)
     if array.size <= 1024 or array.dtype.kind == "O":
         return repr(value) if array.dtype.kind == "O" else array.tolist()

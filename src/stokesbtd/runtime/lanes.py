@@ -2,14 +2,15 @@
 
 Loops this short defeat the automatic vectorizer, so the vector type is declared to LLVM, which maps it to whatever
 registers the processor has. `Lanes` support +, -, * and /, with each other and with numbers. Positions count elements
-from the start of a C-ordered float32 array and are not checked.
+from the start of a C-ordered float32 array and are not checked. Arithmetic, `larger`, `entry`, `load` and `store` serve
+float64 too.
 
 Numba's cache does not notice edits here: clear `__pycache__` after one.
 """
 
+import math
 import operator
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,10 +18,12 @@ from llvmlite import ir
 from numba import types
 from numba.core.cgutils import get_or_insert_function
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numpy.typing import DTypeLike
 
 SIDE = 4
 LANES = SIDE * SIDE
 
+_CACHE_LINE = 64  # bytes
 _INDEX = ir.IntType(32)
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _PATCH_ROW = ir.VectorType(ir.FloatType(), SIDE)
@@ -28,12 +31,17 @@ _FUSABLE = ("contract",)
 
 
 class _LanesType(types.Type):
-    def __init__(self) -> None:
-        super().__init__("stokesbtd.Lanes")
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(f"stokesbtd.Lanes({dtype})")
 
 
-_lanes = _LanesType()
-register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+def _vector(kind: _LanesType) -> Any:
+    return ir.VectorType(ir.DoubleType() if kind.dtype == types.float64 else ir.FloatType(), LANES)
+
+
+_lanes = _LanesType(types.float32)
+register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _vector(kind)))
 
 
 def _instruction(definition: Callable) -> Callable[..., Any]:
@@ -41,22 +49,29 @@ def _instruction(definition: Callable) -> Callable[..., Any]:
     return intrinsic(definition)
 
 
-def aligned_zeros(count: int) -> np.ndarray:
-    """`count` lanes of scratch space, none of which straddles two cache lines."""
-    spare = np.zeros((count + 1) * LANES, np.float32)
-    start = -spare.ctypes.data % (4 * LANES) // 4
-    return spare[start : start + count * LANES]
+def aligned(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> np.ndarray:
+    """Zeros that start where a cache line does, so that no vector straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    spare = np.zeros(size + _CACHE_LINE, np.uint8)
+    start = -spare.ctypes.data % _CACHE_LINE
+    return spare[start : start + size].view(dtype).reshape(shape)
 
 
 def _shuffle(builder: Any, first: Any, second: Any, picks: Any) -> Any:
     return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INDEX, len(picks)), list(picks)))
 
 
-def _as_lanes(context: Any, builder: Any, value: Any, kind: Any) -> Any:
-    if kind == _lanes:
+def _as_lanes(context: Any, builder: Any, value: Any, kind: Any, wanted: _LanesType = _lanes) -> Any:
+    if kind == wanted:
         return value
-    single = builder.insert_element(_VECTOR(None), context.cast(builder, value, kind, types.float32), _INDEX(0))
+    single = builder.insert_element(_vector(wanted)(None), context.cast(builder, value, kind, wanted.dtype), _INDEX(0))
     return _shuffle(builder, single, single, [0] * LANES)
+
+
+def _operands(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
+    """All as lanes of the result's type."""
+    pairs = zip(arguments, signature.args, strict=True)
+    return [_as_lanes(context, builder, value, kind, signature.return_type) for value, kind in pairs]
 
 
 def _pointer(context: Any, builder: Any, signature: Any, arguments: Any, kind: Any, row: int = 0) -> Any:
@@ -66,16 +81,19 @@ def _pointer(context: Any, builder: Any, signature: Any, arguments: Any, kind: A
     return builder.bitcast(builder.gep(data, [position]), kind.as_pointer())
 
 
-def _read(kind: Any, context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _read(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    kind = context.get_value_type(signature.return_type)
     return builder.load(_pointer(context, builder, signature, arguments, kind), align=4)
 
 
 def _define(function: Callable, instruction: str) -> None:
-    type_callable(function)(lambda _: lambda left, right: _lanes if _lanes in (left, right) else None)
+    def result(left: Any, right: Any) -> Any:
+        return next((kind for kind in (left, right) if isinstance(kind, _LanesType)), None)
+
+    type_callable(function)(lambda _: result)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        left, right = (_as_lanes(context, builder, *pair) for pair in zip(arguments, signature.args, strict=True))
-        return getattr(builder, instruction)(left, right, flags=_FUSABLE)
+        return getattr(builder, instruction)(*_operands(context, builder, signature, arguments), flags=_FUSABLE)
 
     for pair in ((_LanesType, _LanesType), (_LanesType, types.Number), (types.Number, _LanesType)):
         lower_builtin(function, *pair)(generate)
@@ -110,10 +128,10 @@ def larger(_: Any, lanes: Any, other: Any) -> Any:
     """The larger of the two in each lane."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        first, second = arguments[0], _as_lanes(context, builder, arguments[1], other)
+        first, second = _operands(context, builder, signature, arguments)
         return builder.select(builder.fcmp_ordered(">", first, second), first, second)
 
-    return _lanes(lanes, other), generate
+    return lanes(lanes, other), generate
 
 
 @_instruction
@@ -121,7 +139,7 @@ def if_less(_: Any, lanes: Any, limit: Any, chosen: Any, other: Any) -> Any:
     """`chosen` in the lanes that are below the limit, and `other` in the rest."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        values = [_as_lanes(context, builder, *pair) for pair in zip(arguments, signature.args, strict=True)]
+        values = _operands(context, builder, signature, arguments)
         return builder.select(builder.fcmp_ordered("<", *values[:2]), *values[2:])
 
     return _lanes(lanes, limit, chosen, other), generate
@@ -171,18 +189,18 @@ def lowest_bit(_: Any, bits: Any) -> Any:
 @_instruction
 def entry(_: Any, array: Any, position: Any) -> Any:
     """One number, without the test for a negative index."""
-    return types.float32(array, types.intp), partial(_read, ir.FloatType())
+    return array.dtype(array, types.intp), _read
 
 
 @_instruction
 def load(_: Any, array: Any, position: Any) -> Any:
-    return _lanes(array, types.intp), partial(_read, _VECTOR)
+    return _LanesType(array.dtype)(array, types.intp), _read
 
 
 @_instruction
 def store(_: Any, array: Any, position: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _pointer(context, builder, signature, arguments, _VECTOR), align=4)
+        builder.store(arguments[2], _pointer(context, builder, signature, arguments, _vector(lanes)), align=4)
 
     return types.void(array, types.intp, lanes), generate
 
