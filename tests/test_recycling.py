@@ -1,6 +1,6 @@
 import numpy as np
 
-from stokesbtd.runtime.recycling import recycled
+from stokesbtd.runtime.memory import recycled
 
 SHAPE = 1031, 1033  # of a size that no other test leaves behind
 

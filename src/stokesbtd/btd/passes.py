@@ -13,7 +13,8 @@ from stokesbtd.btd.factors import blocks_of
 from stokesbtd.btd.pixel_kernels import combine, compare, impute, padded
 from stokesbtd.btd.target import Target
 from stokesbtd.btd.tiles import lay_out, plain_total, turned_total
-from stokesbtd.runtime.lanes import LANES, aligned
+from stokesbtd.runtime.lanes import LANES
+from stokesbtd.runtime.memory import aligned
 from stokesbtd.runtime.threads import Result, parallel_map
 
 # (right-hand side, current values, which part of the block they are) -> better values

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stokesbtd.core.cone import as_stokes
-from stokesbtd.core.quantities import NEGLIGIBLE, by_pieces, half_angle, over_s0
+from stokesbtd.core.quantities import NEGLIGIBLE, by_pieces, half_angle, in_pieces, over_s0
 from stokesbtd.core.settings import WAVELENGTH
 from stokesbtd.runtime.compiled import inner, kernel
 from stokesbtd.runtime.errors import InputError
@@ -45,10 +45,8 @@ def retardance(stokes: ArrayLike, wavelength: float | None) -> np.ndarray:
     return np.where(np.maximum(linear, np.abs(s3)) <= NEGLIGIBLE, np.nan, delay)[()]
 
 
-@by_pieces
 def slow_axis(stokes: ArrayLike) -> np.ndarray:
-    s = as_stokes(stokes)
-    return half_angle(s[0], s[1], -s[2])
+    return in_pieces(lambda s, angle: half_angle(s[0], s[1], -s[2], angle), stokes)
 
 
 def correct_blank(stokes: ArrayLike, blank: ArrayLike, *, unrotate: bool = True, circular: bool = False) -> np.ndarray:

@@ -7,6 +7,8 @@ from stokesbtd.runtime.compiled import kernel
 from stokesbtd.runtime.errors import InputError
 from stokesbtd.runtime.threads import parallel_map, row_bands
 
+_RUN = 256  # pixels
+
 
 def as_stokes(stokes: ArrayLike) -> np.ndarray:
     """A float32 or float64 array of shape (3, ...) or (4, ...)."""
@@ -42,22 +44,34 @@ def project_to_cone(stokes: ArrayLike) -> np.ndarray:
 def project_in_place(stokes: np.ndarray, weight: float = 1.0) -> None:
     """Project a C-ordered array, in a metric in which s1 to s3 have this `weight` beside s0. NaN stays NaN."""
     columns = stokes.reshape(len(stokes), -1)
-    parallel_map(lambda part: _project(columns, part.start, part.stop, weight), row_bands(columns.shape[1], 1))
+    parallel_map(lambda part: _project(columns, part.start, part.stop, weight), row_bands(columns.shape[1], 1, 2**18))
 
 
 @kernel
 def _project(stokes: np.ndarray, start: int, stop: int, weight: float) -> None:
+    """Without branches in its loops, so that they vectorize. Most runs of pixels need only the first."""
     s0, s1, s2, s3 = stokes[0], stokes[1], stokes[2], stokes[-1]
-    third = np.float64(len(stokes) == 4)
-    for n in range(np.uint64(start), np.uint64(stop)):
-        squares = np.float64(s1[n]) ** 2 + np.float64(s2[n]) ** 2 + third * np.float64(s3[n]) ** 2
-        if squares > np.float64(s0[n]) * abs(s0[n]):
-            length = np.sqrt(squares)
+    margin, third = stokes.dtype.type(1.00001), stokes.dtype.type(len(stokes) == 4)
+    lights, shrinks = np.empty(_RUN), np.empty(_RUN)
+    for first in range(np.uint64(start), np.uint64(stop), np.uint64(_RUN)):
+        count, doubtful = np.uint64(min(_RUN, stop - int(np.int64(first)))), False
+        for n in range(first, first + count):
+            squares = s1[n] * s1[n] + s2[n] * s2[n] + third * s3[n] * s3[n]
+            doubtful |= not squares * margin < s0[n] * abs(s0[n])  # also on overflow
+        if not doubtful:
+            continue
+        for i in range(count):
+            n = first + i
+            squares = np.float64(s1[n]) ** 2 + np.float64(s2[n]) ** 2 + third * np.float64(s3[n]) ** 2
+            length, is_outside = np.sqrt(squares), squares > np.float64(s0[n]) * abs(s0[n])
             light = max((s0[n] + weight * length) / (1 + weight), 0.0)
-            shrink = light / length if light > 0 else 0.0
-            s0[n] = light
-            for k in range(1, len(stokes)):
-                stokes[k, n] *= shrink
+            lights[i] = light if is_outside else s0[n]
+            shrinks[i] = (light / length if light > 0 else 0.0) if is_outside else 1.0
+        for i in range(count):
+            s0[first + i] = lights[i]
+        for k in range(1, len(stokes)):
+            for i in range(count):
+                stokes[k, first + i] *= shrinks[i]
 
 
 def random_pure_states(count: int, size: int, rng: np.random.Generator) -> np.ndarray:

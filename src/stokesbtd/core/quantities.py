@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stokesbtd.core.cone import as_stokes
-from stokesbtd.runtime.compiled import kernel
-from stokesbtd.runtime.recycling import recycled
+from stokesbtd.runtime.compiled import for_kernels, kernel
+from stokesbtd.runtime.memory import recycled
 from stokesbtd.runtime.threads import parallel_map, row_bands
 
 # A polarized part this far below s0 is rounding error, and has no direction.
@@ -17,20 +17,20 @@ NEGLIGIBLE = 1e-6
 _PIECE = 2**17  # pixels
 
 
+def in_pieces(fill: Callable[[np.ndarray, np.ndarray], object], stokes: ArrayLike) -> np.ndarray:
+    """Call `fill` with pieces of a Stokes image and of the result, on all threads. Temporaries stay in the cache."""
+    s = as_stokes(stokes)
+    result = recycled(s.shape[1:], s.dtype)
+    if s.ndim < 3 or result.size <= _PIECE:
+        fill(s, result)
+        return result[()]
+    pieces = product(np.ndindex(s.shape[1:-2]), row_bands(s.shape[-2], s.shape[-1], _PIECE))
+    parallel_map(lambda at: fill(s[:, *at[0], at[1]], result[*at[0], at[1]]), pieces)
+    return result
+
+
 def by_pieces(quantity: Callable[[ArrayLike], np.ndarray]) -> Callable[[ArrayLike], np.ndarray]:
-    """Take a large image in pieces whose temporaries stay in the cache, on all threads."""
-
-    @wraps(quantity)
-    def whole(stokes: ArrayLike) -> np.ndarray:
-        s = as_stokes(stokes)
-        if s.ndim < 3 or s[0].size <= 2 * _PIECE:
-            return quantity(s)
-        result = recycled(s.shape[1:], s.dtype)
-        pieces = product(np.ndindex(s.shape[1:-2]), row_bands(s.shape[-2], s.shape[-1], _PIECE))
-        parallel_map(lambda at: np.copyto(result[*at[0], at[1]], quantity(s[:, *at[0], at[1]])), pieces)
-        return result
-
-    return whole
+    return wraps(quantity)(lambda stokes: in_pieces(lambda part, out: np.copyto(out, quantity(part)), stokes))
 
 
 def over_s0(stokes: ArrayLike) -> np.ndarray:
@@ -39,20 +39,19 @@ def over_s0(stokes: ArrayLike) -> np.ndarray:
     return s[1:] / (s[0] if s[0].min(initial=1) > 0 else np.where(s[0] > 0, s[0], np.nan))
 
 
-def half_angle(s0: np.ndarray, y: np.ndarray, x: np.ndarray) -> np.ndarray:
-    """atan2(y, x) / 2 in degrees, in [0, 180); NaN where both vanish beside s0."""
-    angle = np.arctan2(np.ravel(y), np.ravel(x))
-    _halve(_flat(s0), _flat(y), _flat(x), angle)
-    return angle.reshape(np.shape(s0))[()]
+def half_angle(s0: np.ndarray, y: np.ndarray, x: np.ndarray, angle: np.ndarray) -> None:
+    """Fill `angle` with atan2(y, x) / 2 in degrees, in [0, 180); NaN where both vanish beside s0."""
+    np.arctan2(y, x, out=angle)
+    _halve(_flat(s0), _flat(y), _flat(x), angle.reshape(-1))
 
 
-@by_pieces
 def dop(stokes: ArrayLike) -> np.ndarray:
     """Degree of polarization. With three parameters it equals the degree of linear polarization."""
-    s = as_stokes(stokes)
-    degree = np.empty(s[0].size, s.dtype)
-    _degree(_flat(s[0]), _flat(s[1]), _flat(s[2]), _flat(s[-1]), len(s) == 4, degree)
-    return degree.reshape(s.shape[1:])[()]
+
+    def fill(s: np.ndarray, degree: np.ndarray) -> None:
+        _degree(_flat(s[0]), _flat(s[1]), _flat(s[2]), _flat(s[-1]), len(s) == 4, degree.reshape(-1))
+
+    return in_pieces(fill, stokes)
 
 
 def dolp(stokes: ArrayLike) -> np.ndarray:
@@ -60,11 +59,9 @@ def dolp(stokes: ArrayLike) -> np.ndarray:
     return dop(as_stokes(stokes)[:3])
 
 
-@by_pieces
 def aolp(stokes: ArrayLike) -> np.ndarray:
     """Angle of linear polarization in degrees, counter-clockwise from the horizontal as displayed, in [0, 180)."""
-    s = as_stokes(stokes)
-    return half_angle(s[0], s[2], s[1])
+    return in_pieces(lambda s, angle: half_angle(s[0], s[2], s[1], angle), stokes)
 
 
 @by_pieces
@@ -94,10 +91,7 @@ def _through_polarizer(stokes: np.ndarray, sign: int) -> np.ndarray:
 
 
 def _flat(plane: np.ndarray) -> np.ndarray:
-    """Always read-only, so that one compiled kernel serves."""
-    flat = np.ravel(plane).view()
-    flat.flags.writeable = False
-    return flat
+    return for_kernels(np.ravel(plane))
 
 
 @kernel
@@ -110,7 +104,9 @@ def _degree(s0: np.ndarray, s1: np.ndarray, s2: np.ndarray, s3: np.ndarray, has_
 
 @kernel
 def _halve(s0: np.ndarray, y: np.ndarray, x: np.ndarray, angle: np.ndarray) -> None:
+    to_degrees, turn, negligible = angle.dtype.type(90 / np.pi), angle.dtype.type(180), angle.dtype.type(NEGLIGIBLE)
     for n in range(len(angle)):
-        angle[n] = angle[n] * (90 / np.pi) + 180.0 * (angle[n] < 0)
-        is_defined = (np.float64(x[n]) ** 2 + np.float64(y[n]) ** 2 > (NEGLIGIBLE * s0[n]) ** 2) & (s0[n] > 0)
-        angle[n] = abs(angle[n]) * (angle[n] < 180) if is_defined else np.nan  # a tiny negative angle rounds up to 180
+        degrees = angle[n] * to_degrees + turn if angle[n] < 0 else abs(angle[n] * to_degrees)
+        is_defined = (abs(x[n]) + abs(y[n]) > negligible * s0[n]) & (s0[n] > 0)
+        degrees = degrees if degrees < turn else degrees - turn  # a tiny negative angle rounds up to 180
+        angle[n] = degrees if is_defined else angle.dtype.type(np.nan)

@@ -1,5 +1,6 @@
 """The one door: every entry point turns frames and an instrument into a `Measurement` here."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -155,6 +156,7 @@ def _with_saturation(measurement: Measurement, saturation: Saturation) -> Measur
         level = find_saturation(measurement.frames, measurement.instrument) if counts else None
     if level is None or measurement.peak < level:
         return replace(measurement, saturation_level=level)
-    saturated = measurement.frames >= level
+    frames = measurement.frames
+    saturated = frames >= (level if frames.dtype.kind == "f" else math.ceil(level))  # whole numbers compare sooner
     valid = ~saturated if measurement.valid is None else measurement.valid & ~saturated
     return replace(measurement, valid=valid, saturated=saturated, saturation_level=level)

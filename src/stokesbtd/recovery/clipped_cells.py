@@ -9,7 +9,7 @@ import numpy as np
 from stokesbtd.recovery.gaps import spread_inward
 from stokesbtd.recovery.pixelwise import result_type
 from stokesbtd.runtime.compiled import inner, kernel
-from stokesbtd.runtime.recycling import recycled
+from stokesbtd.runtime.memory import recycled
 from stokesbtd.runtime.threads import parallel_map, row_bands
 
 _BLOCK = 16  # pixels a side that share one polarization
@@ -17,10 +17,10 @@ _MOST_EXCESS = 2.0  # over the least brightness that reaches the bounds
 
 
 def mend_clipped(raw: np.ndarray, saturated: np.ndarray, period: int, crossed: int) -> np.ndarray:
-    """A float copy of the (H, W) image. `crossed` is the corner at right angles to the first."""
-    samples = recycled(raw.shape, result_type(raw))
+    """A copy of the (H, W) image, with room above its clipped samples. `crossed` is at right angles to corner 0."""
+    samples = recycled(raw.shape, np.uint16 if raw.dtype == np.uint8 else result_type(raw))
     blocks = [-(-side // _BLOCK) for side in raw.shape]
-    patterns = np.zeros((period // 2, period // 2, 4, *blocks), samples.dtype)  # by colour and by corner
+    patterns = np.zeros((period // 2, period // 2, 4, *blocks), result_type(raw))  # by colour and by corner
     tops = np.unique(np.flatnonzero(saturated.any(axis=1)) // 2 * 2)
     parts = np.array_split(tops[tops + 1 < len(raw)], 4)
 
@@ -60,7 +60,7 @@ def _complete(samples: np.ndarray, saturated: np.ndarray, tops: np.ndarray, cros
                     lost = corner if saturated[top + corner // 2, left + corner % 2] else lost
                 other = lost ^ crossed
                 bound, opposite = samples[top + lost // 2, left + lost % 2], samples[top + other // 2, left + other % 2]
-                samples[top + lost // 2, left + lost % 2] = max(bound, total - bound - 2 * opposite)
+                samples[top + lost // 2, left + lost % 2] = max(bound, total - bound - 2.0 * opposite)
     return has_worse
 
 

@@ -10,12 +10,12 @@ from stokesbtd.core.bands import each_band, new_image
 from stokesbtd.core.instrument import MOSAIC_ANGLES, Instrument
 from stokesbtd.recovery import cell_network, half_size, interpolation
 from stokesbtd.recovery.pixelwise import result_type
-from stokesbtd.runtime.compiled import inner, kernel
-from stokesbtd.runtime.lanes import LANES
-from stokesbtd.runtime.recycling import recycled
+from stokesbtd.runtime.compiled import for_kernels, inner, kernel
+from stokesbtd.runtime.lanes import LANES, prefetch
+from stokesbtd.runtime.memory import aligned, recycled
 from stokesbtd.runtime.threads import parallel_map
 
-_QUICK_TILE, _NETWORK_TILE = (128, 624), (512, 832)  # in pixels; the network's wide margin wants larger ones
+_QUICK_TILE, _NETWORK_TILE = (192, 624), (512, 832)  # in pixels; the network's wide margin wants larger ones
 
 # From a tile's samples, and what denoising took from them, to (B, 4, P, P, H / P, W / P): for each band and corner
 # of the cell, a plane for each place in a period of P pixels.
@@ -41,14 +41,18 @@ def demosaic_samples(
     if not thorough and (period, shrink, instrument.crossed_corner) == (2, 2, 3):
         half_size.mix_cells(raw, weights, result)
         return result
+    images = [for_kernels(image) for image in (raw, removed) if image is not None]
     solve, margin, tile = _solver(instrument, thorough)
     weights, pooled = (weights / shrink**2).astype(np.float32), shrink
     if solve is None:  # a linear filter takes the mixing and the pooling into its weights
         solve, weights, pooled = cell_network.linear_filter(weights, shrink), np.eye(len(weights), dtype=np.float32), 1
 
     def fill(start: tuple[int, ...]) -> None:
-        rows, columns = map(partial(_places, period=period, margin=margin), start, tile, raw.shape)
-        frames = solve(_cut(raw, rows, columns), None if removed is None else _cut(removed, rows, columns))
+        rows, columns = row_places[start[0]], column_places[start[1]]
+        tiles = aligned((len(images), len(rows), len(columns)), empty=np.empty)
+        for image, part in zip(images, tiles, strict=True):
+            _cut(image, rows, columns, part)
+        frames = solve(tiles[0], None if removed is None else tiles[1])
         top, left = (max(first, 0) // shrink for first in start)
         bottom, right = (min((first + side) // shrink, end) for first, side, end in zip(start, tile, size, strict=True))
         down, across = ((margin - min(first, 0)) * pooled // shrink for first in start)
@@ -56,8 +60,11 @@ def demosaic_samples(
 
     # Tiles start on a red cell, so that one network serves all phases of the Bayer pattern.
     red = divmod(instrument.bayer.index("r"), 2) if instrument.bayer else (0, 0)
-    starts = (range(-2 * cells, side, step) for cells, side, step in zip(red, raw.shape, tile, strict=True))
-    parallel_map(fill, product(*starts))
+    row_places, column_places = (
+        {start: _places(start, step, side, period, margin) for start in range(-2 * cells, side, step)}
+        for cells, side, step in zip(red, raw.shape, tile, strict=True)
+    )
+    parallel_map(fill, product(row_places, column_places))
     return result
 
 
@@ -75,20 +82,34 @@ def _solver(instrument: Instrument, thorough: bool) -> tuple[_Solver | None, int
     return interpolate, interpolation.REACH, _QUICK_TILE
 
 
-def _places(start: int, side: int, size: int, period: int, margin: int) -> slice | np.ndarray:
+def _places(start: int, side: int, size: int, period: int, margin: int) -> np.ndarray:
     """The rows or columns of a tile with its margin. Beyond the image they are mirrored, and the pattern goes on."""
-    stop = start + min(side, -((start - size) // LANES) * LANES) + margin
-    if start >= margin and stop <= size:
-        return slice(start - margin, stop)
-    wanted = np.arange(start - margin, stop)
+    wanted = np.arange(start - margin, start + min(side, -((start - size) // LANES) * LANES) + margin)
+    if wanted[0] >= 0 and wanted[-1] < size:
+        return wanted
     mirrored = np.abs(size - 1 - np.abs(size - 1 - np.abs(wanted)))
     last = size - 1 - (size - 1 - wanted) % period
     return np.clip(mirrored - (mirrored - wanted) % period, wanted % period, last)
 
 
-def _cut(image: np.ndarray, rows: slice | np.ndarray, columns: slice | np.ndarray) -> np.ndarray:
-    part = image[rows, columns] if isinstance(columns, slice) else image[rows].take(columns, axis=1)
-    return np.array(part, np.float32, order="C")
+@kernel
+def _cut(image: np.ndarray, rows: np.ndarray, columns: np.ndarray, tile: np.ndarray) -> None:
+    """The columns that follow one another in the middle are copied as one run."""
+    first = last = len(columns) // 2
+    while first > 0 and columns[first - 1] == columns[first] - 1:
+        first -= 1
+    while last + 1 < len(columns) and columns[last + 1] == columns[last] + 1:
+        last += 1
+    for i in range(len(rows)):
+        source, target = image[rows[i], columns[first] :], tile[i, first:]
+        for j in range(0, last - first, LANES):
+            prefetch(source, 4 * image.shape[1] + j)
+        for j in range(last - first):
+            target[j] = source[j]
+        for j in range(first):
+            tile[i, j] = image[rows[i], columns[j]]
+        for j in range(last, len(columns)):
+            tile[i, j] = image[rows[i], columns[j]]
 
 
 @kernel
@@ -111,6 +132,8 @@ def _mix(
             down = offsets[0] + shrink * (row - top)
             for k in range(len(weights)):
                 target = result[b, k, row, left:right]
+                for x in range(0, len(target), LANES):
+                    prefetch(target, 2 * result.shape[3] + x)
                 if period == shrink == 1:  # the row needs no rearranging
                     _mix_row(flat[first + down * width + offsets[1] :], corner, weights[k], target, False)
                     continue

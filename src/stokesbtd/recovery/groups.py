@@ -13,7 +13,8 @@ import numpy as np
 
 from stokesbtd.recovery.matching import MEMBERS
 from stokesbtd.runtime.compiled import inner, kernel
-from stokesbtd.runtime.lanes import LANES, add_patch, aligned, entry, load, load_patch, splat, store, total
+from stokesbtd.runtime.lanes import LANES, add_patch, entry, load, load_patch, splat, store, total
+from stokesbtd.runtime.memory import aligned
 
 _TERM = MEMBERS * LANES
 _BAND = 4 * _TERM

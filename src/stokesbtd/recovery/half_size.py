@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from stokesbtd.core.cells import whole_cells
-from stokesbtd.runtime.compiled import inner, kernel
+from stokesbtd.runtime.compiled import for_kernels, inner, kernel
 from stokesbtd.runtime.lanes import LANES, load, magnitude, splat, store
+from stokesbtd.runtime.memory import aligned
 from stokesbtd.runtime.threads import parallel_map, row_bands
 
 _RIM = 2  # cells
@@ -25,11 +26,11 @@ _WEIGHTED, _CONTRASTS, _PLANES = 4, 8, 10
 
 def mix_cells(raw: np.ndarray, mixing: np.ndarray, result: np.ndarray) -> None:
     """Fill the (n, H / 2, W / 2) result with `mixing` times the four corners, as they are at the cell's centre."""
-    raw = np.ascontiguousarray(whole_cells(raw))
+    raw = for_kernels(whole_cells(raw))
     weights, width = (mixing @ _FROM_CONTRASTS).astype(np.float32), result.shape[2]
 
     def fill(rows: slice) -> None:
-        work = np.zeros((_PLANES, _ROWS + 2 * _RIM + 2, -(-(width + 2 * _RIM) // LANES) * LANES), np.float32)
+        work = aligned((_PLANES, _ROWS + 2 * _RIM + 2, -(-(width + 2 * _RIM) // LANES) * LANES))
         for top in range(rows.start, rows.stop, _ROWS):
             _halve_cells(raw, top - _RIM, work)
             _contrasts(work)
@@ -45,13 +46,11 @@ def _halve_cells(raw: np.ndarray, top: int, work: np.ndarray) -> None:
     for i in range(work.shape[1]):
         row = 2 * min(max(top + i, 0), height - 1)
         upper, lower = raw[row], raw[row + 1]
-        for half in range(2):
-            column, line, own = work[half, i, _RIM:], work[2 + half, i, _RIM:], raw[row + half]
-            for j in range(np.uint64(width)):
-                at = np.uint64(2) * j
-                column[j] = np.float32(upper[at + np.uint64(half)]) + np.float32(lower[at + np.uint64(half)])
-            for j in range(width):
-                line[j] = np.float32(own[2 * j]) + np.float32(own[2 * j + 1])
+        left, right, first, second = work[0, i, _RIM:], work[1, i, _RIM:], work[2, i, _RIM:], work[3, i, _RIM:]
+        for j in range(width):
+            a, b = np.float32(upper[2 * j]), np.float32(upper[2 * j + 1])
+            c, d = np.float32(lower[2 * j]), np.float32(lower[2 * j + 1])
+            left[j], right[j], first[j], second[j] = a + c, b + d, a + b, c + d
         for plane in range(_WEIGHTED):
             for j in range(_RIM):
                 work[plane, i, j] = work[plane, i, _RIM]

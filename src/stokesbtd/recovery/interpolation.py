@@ -16,7 +16,8 @@ from typing import Any
 import numpy as np
 
 from stokesbtd.runtime.compiled import inner, kernel
-from stokesbtd.runtime.lanes import LANES, aligned, load, magnitude, splat, store
+from stokesbtd.runtime.lanes import LANES, load, magnitude, splat, store
+from stokesbtd.runtime.memory import aligned
 
 REACH = 16  # of the filters, end to end
 _LEAST_RIPPLE = 3e-3  # in degree of polarization: below it, pixels count alike

@@ -13,7 +13,8 @@ import numpy as np
 from stokesbtd.core.noise import Noise
 from stokesbtd.recovery.groups import least_variance
 from stokesbtd.runtime.compiled import inner, kernel
-from stokesbtd.runtime.lanes import LANES, aligned, larger, load, root, splat, store
+from stokesbtd.runtime.lanes import LANES, larger, load, root, splat, store
+from stokesbtd.runtime.memory import aligned
 
 _MAX_VARIANCE = 1e20  # relative to the peak; beyond it nothing changes but the risk of overflow
 _MOST_WEAKNESS = 5.0  # as far as the network was trained

@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from stokesbtd.runtime.compiled import inner, kernel
-from stokesbtd.runtime.lanes import LANES, aligned, entry, larger, load, root, splat, store
+from stokesbtd.runtime.lanes import LANES, entry, larger, load, root, splat, store
+from stokesbtd.runtime.memory import aligned
 
 REACH = 2
 FILTERS = 8

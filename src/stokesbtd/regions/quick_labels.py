@@ -10,10 +10,10 @@ import numpy as np
 
 from stokesbtd.core.bands import each_band
 from stokesbtd.core.noise import Noise
-from stokesbtd.recovery.lanes import LANES, if_less, larger, load, splat, store
 from stokesbtd.regions.labels import COUPLING
 from stokesbtd.runtime.compiled import inner, kernel
-from stokesbtd.runtime.recycling import recycled
+from stokesbtd.runtime.lanes import LANES, entry, if_less, larger, load, prefetch, splat, store
+from stokesbtd.runtime.memory import aligned, recycled
 from stokesbtd.runtime.threads import parallel_map, row_bands
 
 _SIDE = 5
@@ -28,24 +28,28 @@ def label_quickly(
 
     `unit` is about the brightest s0.
     """
-    images, by_band = np.ascontiguousarray(each_band(stokes)), np.atleast_3d(states).T
-    models = np.array([_model(*band, unit) for band in zip(by_band, matrices, noises, strict=True)], np.float32)
+    (height, width), points = stokes.shape[-2:], np.atleast_3d(states)[:, 1:].transpose(2, 0, 1)
+    images = each_band(stokes)
+    if width < LANES:
+        images = np.pad(images, [(0, 0)] * 3 + [(0, LANES - width)], "edge")
+    images = np.ascontiguousarray(images, np.float32)
+    models = np.array([_model(*band, unit) for band in zip(points, matrices, noises, strict=True)], np.float32)
+    # |p - c|^2 is |c|^2 - 2 c p, and a part that is the same for all states.
     centres = np.zeros((len(images), len(states), 4), np.float32)
-    centres[..., : len(stokes)] = by_band.mT
-    height, width = stokes.shape[-2:]
-    labels = recycled((height, width), np.uint8)
+    centres[..., 0], centres[..., 1 : len(stokes)] = np.sum(points**2, axis=2), -2 * points
+    labels = recycled(images.shape[2:], np.uint8)
 
     def fill(rows: slice) -> None:
-        lines = np.zeros((len(images), 2, 4, width + 2 * LANES), np.float32)
-        _label(images, centres, models, rows.start, rows.stop, lines, labels)
+        sums = aligned((len(images) * len(stokes) + 1, (width // LANES + 3) * LANES))
+        _label(images, centres, models, rows.start, rows.stop, sums, aligned((len(states), 2, LANES)), labels)
 
     parallel_map(fill, row_bands(height, width))
-    return labels
+    return np.ascontiguousarray(labels[:, :width])
 
 
-def _model(states: np.ndarray, matrix: np.ndarray, noise: Noise, unit: float) -> tuple[float, ...]:
+def _model(points: np.ndarray, matrix: np.ndarray, noise: Noise, unit: float) -> tuple[float, ...]:
     """1 / `unit`; the variance of a point times s0^2, as a line in s0; and the s0 below which there is no light."""
-    typical, inverse = states.mean(axis=1), np.linalg.pinv(matrix)
+    typical, inverse = np.r_[1, points.mean(axis=0)], np.linalg.pinv(matrix)
     spread = np.sum((inverse[1:] - np.outer(typical[1:], inverse[0])) ** 2, axis=1).mean()
     response, noise = abs(np.mean(matrix @ typical)) or 1.0, noise.scaled(1 / unit)
     floor = max(noise.floor, 0)
@@ -59,33 +63,43 @@ def _label(
     models: np.ndarray,
     top: int,
     bottom: int,
-    lines: np.ndarray,
+    sums: np.ndarray,
+    costs: np.ndarray,
     labels: np.ndarray,
 ) -> None:
-    """For each band, `lines` hold a row of the image, and its sums over the rows around. Each lane is a pixel."""
-    n_bands, size, _, width = images.shape
-    n_states, length = centres.shape[1], lines.shape[3]
-    costs, found = np.empty(2 * n_states * LANES, np.float32), np.empty(length, np.float32)
+    """Each lane is a pixel. The last of `sums` holds the labels of a row."""
+    n_bands, size, height, width = images.shape
+    n_states, length, area, found = centres.shape[1], sums.shape[1], height * width, sums[-1]
     for row in range(top, bottom):
-        for b in range(n_bands):
-            for k in range(size):
-                _read_row(images[b, k], row, models[b, 0], lines[b, 0, k], lines[b, 1, k])
-        for j in range(0, width, LANES):
-            light = splat(0)
+        _sum_rows(images, row, sums)
+        for start in range(0, width, LANES):
+            j, light = min(start, width - LANES), splat(0)
             for b in range(n_bands):
-                own, around = 8 * b * length + j, (8 * b + 4) * length + j
-                s0, m0 = larger(load(lines, own), 0), larger(_across(lines, around), 0)
-                s1, s2, s3 = load(lines, own + length), load(lines, own + 2 * length), load(lines, own + 3 * length)
-                m1, m2 = _across(lines, around + length), _across(lines, around + 2 * length)
-                m3 = _across(lines, around + 3 * length)
-                slope, floor = models[b, 1], models[b, 2]
-                own_weight = 1 / ((_SPREAD * s0 + slope) * s0 + floor)
-                mean_weight = 1 / ((_SPREAD * _SIDE**2 * m0 + slope) * m0 + floor)
-                light = larger(light, m0 - models[b, 3])
+                own, around = b * size * area + row * width + j, b * size * length + LANES + j
+                for k in range(size):
+                    prefetch(images, own + k * area + 3 * width)
+                scale, slope, floor = entry(models, 4 * b), entry(models, 4 * b + 1), entry(models, 4 * b + 2)
+                s1, s2, s3 = (
+                    load(images, own + area),
+                    load(images, own + 2 * area),
+                    load(images, own + (size - 1) * area),
+                )
+                m1, m2 = _across(sums, around + length), _across(sums, around + 2 * length)
+                m3 = _across(sums, around + 3 * length) if size == 4 else m2
+                s0, m0 = larger(load(images, own), 0), larger(_across(sums, around), 0)
+                light = larger(light, m0 * (scale / _SIDE**2) - entry(models, 4 * b + 3))
+                own_weight = _weight(s0, scale, _SPREAD, slope, floor)
+                mean_weight = _weight(m0, scale / _SIDE**2, _SPREAD * _SIDE**2, slope, floor)
                 for r in range(n_states):
-                    x, y, z = centres[b, r, 1], centres[b, r, 2], centres[b, r, 3]
-                    first = own_weight * _length(s1 - x * s0, s2 - y * s0, s3 - z * s0)
-                    second = mean_weight * _length(m1 - x * m0, m2 - y * m0, m3 - z * m0)
+                    at = 4 * (b * n_states + r)
+                    w, x, y, z = (
+                        entry(centres, at),
+                        entry(centres, at + 1),
+                        entry(centres, at + 2),
+                        entry(centres, at + 3),
+                    )
+                    first = own_weight * (w * s0 + x * s1 + y * s2 + z * s3)
+                    second = mean_weight * (w * m0 + x * m1 + y * m2 + z * m3)
                     for place, cost in ((2 * r * LANES, first), ((2 * r + 1) * LANES, second)):
                         store(costs, place, cost + load(costs, place) if b else cost)
             store(found, j, if_less(0, light, _choose(costs), 0))
@@ -94,40 +108,49 @@ def _label(
 
 
 @inner
-def _read_row(plane: np.ndarray, row: int, scale: float, own: np.ndarray, sums: np.ndarray) -> None:
-    """The sums start two pixels to the left."""
-    last, width = len(plane) - 1, plane.shape[1]
-    here, above, over = plane[row], plane[max(row - 1, 0)], plane[max(row - 2, 0)]
-    below, under = plane[min(row + 1, last)], plane[min(row + 2, last)]
-    for j in range(width):
-        own[j] = here[j] * scale
-    for j in range(width):
-        sums[j + 2] = (over[j] + above[j] + here[j] + below[j] + under[j]) * scale
-    sums[0] = sums[1] = sums[2]
-    sums[width + 2] = sums[width + 3] = sums[width + 1]
+def _sum_rows(images: np.ndarray, row: int, sums: np.ndarray) -> None:
+    """Over the rows around, for each plane, after a margin of one vector. Beyond the image, its edge is repeated."""
+    _, _, height, width = images.shape
+    over, above = max(row - 2, 0) * width, max(row - 1, 0) * width
+    below, under = min(row + 1, height - 1) * width, min(row + 2, height - 1) * width
+    for start in range(0, width, LANES):
+        j = min(start, width - LANES)
+        for plane in range(len(sums) - 1):
+            at = plane * height * width + j
+            ends = load(images, at + over) + load(images, at + under)
+            total = load(images, at + above) + load(images, at + row * width) + load(images, at + below) + ends
+            store(sums, plane * sums.shape[1] + LANES + j, total)
+    for line in sums:
+        line[LANES - 2] = line[LANES - 1] = line[LANES]
+        line[LANES + width] = line[LANES + width + 1] = line[LANES + width - 1]
 
 
 @inner
 def _across(sums: np.ndarray, place: int) -> Any:
-    total = load(sums, place)
-    for step in range(1, _SIDE):
-        total += load(sums, place + step)
-    return total * (1 / _SIDE**2)
+    return (
+        load(sums, place - 2)
+        + load(sums, place - 1)
+        + load(sums, place)
+        + (load(sums, place + 1) + load(sums, place + 2))
+    )
 
 
 @inner
-def _length(x: Any, y: Any, z: Any) -> Any:
-    return x * x + y * y + z * z
+def _weight(s0: Any, scale: float, spread: float, slope: float, floor: float) -> Any:
+    """s0 over the variance, for values that are still to be scaled."""
+    light = s0 * scale
+    return light / ((spread * light + slope) * light + floor) * scale
 
 
 @inner
 def _choose(costs: np.ndarray) -> Any:
     """Each state has a cost for the pixel and then one for the mean around it."""
     least = own_least = own_cost = splat(np.inf)
-    label = rival = splat(1)
-    for r in range(len(costs) // (2 * LANES)):
+    label = rival = number = splat(1)
+    for r in range(len(costs)):
         own, around = load(costs, 2 * r * LANES), load(costs, (2 * r + 1) * LANES)
-        label, own_cost = if_less(around, least, r + 1, label), if_less(around, least, own, own_cost)
-        rival = if_less(own, own_least, r + 1, rival)
+        label, own_cost = if_less(around, least, number, label), if_less(around, least, own, own_cost)
+        rival = if_less(own, own_least, number, rival)
         least, own_least = if_less(around, least, around, least), if_less(own, own_least, own, own_least)
+        number += 1
     return if_less(own_least + 2 * COUPLING, own_cost, rival, label)

@@ -8,22 +8,18 @@ float64 too.
 Numba's cache does not notice edits here: clear `__pycache__` after one.
 """
 
-import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core.cgutils import get_or_insert_function
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
-from numpy.typing import DTypeLike
 
 SIDE = 4
 LANES = SIDE * SIDE
 
-_CACHE_LINE = 64  # bytes
 _INDEX = ir.IntType(32)
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _PATCH_ROW = ir.VectorType(ir.FloatType(), SIDE)
@@ -47,14 +43,6 @@ register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, 
 def _instruction(definition: Callable) -> Callable[..., Any]:
     """Make a function that kernels can call. They leave out the definition's first argument."""
     return intrinsic(definition)
-
-
-def aligned(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> np.ndarray:
-    """Zeros that start where a cache line does, so that no vector straddles two."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    spare = np.zeros(size + _CACHE_LINE, np.uint8)
-    start = -spare.ctypes.data % _CACHE_LINE
-    return spare[start : start + size].view(dtype).reshape(shape)
 
 
 def _shuffle(builder: Any, first: Any, second: Any, picks: Any) -> Any:
@@ -203,6 +191,19 @@ def store(_: Any, array: Any, position: Any, lanes: Any) -> Any:
         builder.store(arguments[2], _pointer(context, builder, signature, arguments, _vector(lanes)), align=4)
 
     return types.void(array, types.intp, lanes), generate
+
+
+@_instruction
+def prefetch(_: Any, array: Any, position: Any) -> Any:
+    """Ask for memory that will soon be needed. A position beyond the array does no harm."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer = _pointer(context, builder, signature, arguments, ir.IntType(8))
+        kind = ir.FunctionType(ir.VoidType(), [pointer.type, _INDEX, _INDEX, _INDEX])
+        function = get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [pointer, _INDEX(0), _INDEX(2), _INDEX(1)])  # to read, into the second cache, as data
+
+    return types.void(array, types.intp), generate
 
 
 @_instruction
