@@ -6,8 +6,8 @@ more takes the polarization of the blocks around it, at the brightness that its 
 
 import numpy as np
 
-from stokesbtd.recovery.gaps import spread_inward
 from stokesbtd.recovery.pixelwise import result_type
+from stokesbtd.recovery.spreading import spread_inward
 from stokesbtd.runtime.compiled import inner, kernel
 from stokesbtd.runtime.memory import recycled
 from stokesbtd.runtime.threads import parallel_map, row_bands
@@ -22,7 +22,7 @@ def mend_clipped(raw: np.ndarray, saturated: np.ndarray, period: int, crossed: i
     blocks = [-(-side // _BLOCK) for side in raw.shape]
     patterns = np.zeros((period // 2, period // 2, 4, *blocks), result_type(raw))  # by colour and by corner
     tops = np.unique(np.flatnonzero(saturated.any(axis=1)) // 2 * 2)
-    parts = np.array_split(tops[tops + 1 < len(raw)], 4)
+    parts = np.array_split(tops[tops + 1 < len(raw)], 8)
 
     def copy(rows: slice) -> None:
         samples[rows] = raw[rows]
@@ -35,6 +35,7 @@ def mend_clipped(raw: np.ndarray, saturated: np.ndarray, period: int, crossed: i
             pattern += not known.any()
             for plane in pattern:
                 spread_inward(plane, known)
+            pattern /= pattern.max(axis=0)
         parallel_map(lambda part: _extrapolate(samples, saturated, part, patterns), parts)
     return samples
 
@@ -86,11 +87,9 @@ def _extrapolate(samples: np.ndarray, saturated: np.ndarray, tops: np.ndarray, p
             if _count(saturated, top, left) < 2:
                 continue
             i, j, down, across = top // 2 & (colours - 1), left // 2 & (colours - 1), top // _BLOCK, left // _BLOCK
-            fitted = squares = least = strongest = 0.0
+            fitted = squares = least = 0.0
             for corner in range(4):
-                strongest = max(strongest, patterns[i, j, corner, down, across])
-            for corner in range(4):
-                share = patterns[i, j, corner, down, across] / strongest
+                share = patterns[i, j, corner, down, across]
                 sample = samples[top + corner // 2, left + corner % 2]
                 if saturated[top + corner // 2, left + corner % 2]:
                     least = max(least, sample / max(share, 1 / _MOST_EXCESS))
@@ -100,4 +99,4 @@ def _extrapolate(samples: np.ndarray, saturated: np.ndarray, tops: np.ndarray, p
             for corner in range(4):
                 y, x = top + corner // 2, left + corner % 2
                 if saturated[y, x]:
-                    samples[y, x] = max(samples[y, x], brightness * patterns[i, j, corner, down, across] / strongest)
+                    samples[y, x] = max(samples[y, x], brightness * patterns[i, j, corner, down, across])

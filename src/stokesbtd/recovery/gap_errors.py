@@ -4,15 +4,19 @@ Before any sample is seen, a pixel may differ from its estimate as much as the w
 narrows that, as in a Kalman filter. What the lost ones would have taken off is the added error.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from stokesbtd.core.measurement import Measurement
 from stokesbtd.core.noise import Noise
-from stokesbtd.recovery.gaps import incomplete, spread_inward
-from stokesbtd.runtime.compiled import kernel
+from stokesbtd.recovery.gap_fits import in_whole_lanes
+from stokesbtd.recovery.gaps import incomplete
+from stokesbtd.recovery.spreading import spread_inward
+from stokesbtd.runtime.compiled import inner, kernel
+from stokesbtd.runtime.lanes import LANES, below, if_less, larger, load, magnitude, root, store
 from stokesbtd.runtime.threads import parallel_map, row_bands
 
 _MARGIN = 64
@@ -40,18 +44,17 @@ class GapErrors:
         parts = np.zeros((len(stokes), len(stokes), len(places)), stokes.dtype)
 
         def fill(some: slice) -> None:
-            def pick(stack: np.ndarray) -> np.ndarray:
-                return np.array([plane.take(places[some]) for plane in stack])
-
-            pixels, present = pick(stokes) / np.float64(unit), pick(valid)
+            numbers = in_whole_lanes(np.arange(some.start, some.stop))
+            own = places[numbers]
+            pixels, present = _pick(stokes, own) / np.float64(unit), _pick(valid, own)
             variances = noise.variance(matrix @ pixels) + 1e-14
-            spreads = np.array([plane[some] for plane in distances]) + hidden @ variances
+            spreads = _pick(distances, numbers) + hidden @ variances
             if not is_denoised:
                 spreads *= np.where(present.sum(axis=0) >= len(stokes), _UNGUIDED, 1)
-            shading = _OVEREXPOSURE * pixels * (saturated is not None and pick(saturated).any(axis=0))
-            found = np.zeros((len(stokes), *pixels.shape), np.float32)
-            _lost(matrix, present, variances, spreads, shading, found)
-            parts[..., some] = found * stokes.dtype.type(unit)
+            shading = _OVEREXPOSURE * pixels * (saturated is not None and _pick(saturated, own).any(axis=0))
+            found = np.empty((len(stokes), *pixels.shape))
+            _lost(matrix, present.astype(np.float64), variances, spreads, shading, found)
+            parts[..., some] = found[..., : some.stop - some.start] * unit
 
         parallel_map(fill, row_bands(len(places), 1, 2**13))
         return cls(places, parts, gaps.shape[1])
@@ -63,6 +66,10 @@ class GapErrors:
         parts = np.zeros((*self.parts.shape[:2], (rows.stop - rows.start) * self.width), self.parts.dtype)
         parts[..., self.places[first:last] - rows.start * self.width] = self.parts[..., first:last]
         return parts.reshape(*parts.shape[:2], -1, self.width)
+
+
+def _pick(stack: Iterable[np.ndarray], places: np.ndarray) -> np.ndarray:
+    return np.array([plane.take(places) for plane in stack])
 
 
 def _span(flags: np.ndarray) -> slice:
@@ -90,35 +97,63 @@ def _lost(
     parts: np.ndarray,
 ) -> None:
     """The prior covariance of a pixel is diagonal in `spreads`, plus the outer square of `shading`."""
-    size = matrix.shape[1]
-    unknown, lost, pull = np.empty((size, size)), np.empty((size, size)), np.empty(size)
-    for n in range(valid.shape[1]):
+    size, count = spreads.shape
+    unknown, lost, pull = np.empty((size, size, LANES)), np.empty((size, size, LANES)), np.empty((size, LANES))
+    for n in range(0, count, LANES):
         for i in range(size):
             for j in range(size):
-                unknown[i, j], lost[i, j] = (i == j) * spreads[i, n] + shading[i, n] * shading[j, n], 0.0
+                prior = load(shading, i * count + n) * load(shading, j * count + n)
+                store(unknown, (i * size + j) * LANES, prior + 1.0 * (i == j) * load(spreads, i * count + n))
+                store(lost, (i * size + j) * LANES, 0 * prior)
         for turn in range(2 * len(matrix)):  # the valid samples first, then the others
             m, is_lost = turn % len(matrix), turn >= len(matrix)
-            if valid[m, n] == is_lost:
-                continue
-            surprise = 0.0
-            for i in range(size):
-                pull[i] = 0.0
-                for j in range(size):
-                    pull[i] += unknown[i, j] * matrix[m, j]
-                surprise += matrix[m, i] * pull[i]
-            weight = 1 / (abs(surprise) + variances[m, n])
-            for i in range(size):
-                for j in range(size):
-                    unknown[i, j] -= weight * pull[i] * pull[j]
-                    lost[i, j] += is_lost * weight * pull[i] * pull[j]
+            counts = magnitude(load(valid, m * count + n) - 1.0 * is_lost)
+            if below(0 - counts, 0):
+                weight = counts / (_spread_along(unknown, matrix[m], pull) + load(variances, m * count + n))
+                _add_square(unknown, pull, 0 - weight)
+                if is_lost:
+                    _add_square(lost, pull, weight)
         for part in range(size):  # a Cholesky factor, whose columns are independent parts
-            pivot = 0
+            _heaviest_column(lost, pull)
+            _add_square(lost, pull, 0 * load(pull, 0) - 1)
             for i in range(size):
-                pivot = i if lost[i, i] > lost[pivot, pivot] else pivot
-            if not lost[pivot, pivot] > 1e-30:
-                break
-            for i in range(size):
-                parts[part, i, n] = pull[i] = lost[i, pivot] / np.sqrt(lost[pivot, pivot])
-            for i in range(size):
-                for j in range(size):
-                    lost[i, j] -= pull[i] * pull[j]
+                store(parts, (part * size + i) * count + n, load(pull, i * LANES))
+
+
+@inner
+def _spread_along(covariance: np.ndarray, row: np.ndarray, pull: np.ndarray) -> Any:
+    """The variance of a sample with this row of the matrix. `pull` becomes its covariance with the pixel."""
+    size, variance = len(row), 0 * load(covariance, 0)
+    for i in range(size):
+        value = row[0] * load(covariance, i * size * LANES)
+        for j in range(1, size):
+            value += row[j] * load(covariance, (i * size + j) * LANES)
+        store(pull, i * LANES, value)
+        variance += row[i] * value
+    return magnitude(variance)
+
+
+@inner
+def _add_square(covariance: np.ndarray, vector: np.ndarray, weight: Any) -> None:
+    for i in range(len(vector)):
+        weighted = weight * load(vector, i * LANES)
+        for j in range(len(vector)):
+            place = (i * len(vector) + j) * LANES
+            store(covariance, place, load(covariance, place) + weighted * load(vector, j * LANES))
+
+
+@inner
+def _heaviest_column(covariance: np.ndarray, column: np.ndarray) -> None:
+    """That of the largest variance, over its root; 0 if nothing is left."""
+    size, zero = len(column), 0 * load(covariance, 0)
+    largest = zero + 1e-30
+    for i in range(size):
+        store(column, i * LANES, zero)
+    for j in range(size):
+        variance = load(covariance, j * (size + 1) * LANES)
+        for i in range(size):
+            value = load(covariance, (i * size + j) * LANES)
+            store(column, i * LANES, if_less(largest, variance, value, load(column, i * LANES)))
+        largest = larger(variance, largest)
+    for i in range(size):
+        store(column, i * LANES, load(column, i * LANES) / root(largest))

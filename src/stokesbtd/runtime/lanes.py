@@ -2,8 +2,8 @@
 
 Loops this short defeat the automatic vectorizer, so the vector type is declared to LLVM, which maps it to whatever
 registers the processor has. `Lanes` support +, -, * and /, with each other and with numbers. Positions count elements
-from the start of a C-ordered float32 array and are not checked. Arithmetic, `larger`, `entry`, `load` and `store` serve
-float64 too.
+from the start of a C-ordered array and are not checked. What is loaded from a float64 array keeps
+that precision, though `splat`, `total` and the patches know only float32.
 
 Numba's cache does not notice edits here: clear `__pycache__` after one.
 """
@@ -21,7 +21,6 @@ SIDE = 4
 LANES = SIDE * SIDE
 
 _INDEX = ir.IntType(32)
-_VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _PATCH_ROW = ir.VectorType(ir.FloatType(), SIDE)
 _FUSABLE = ("contract",)
 
@@ -56,6 +55,10 @@ def _as_lanes(context: Any, builder: Any, value: Any, kind: Any, wanted: _LanesT
     return _shuffle(builder, single, single, [0] * LANES)
 
 
+def _kind_among(*kinds: Any) -> Any:
+    return next((kind for kind in kinds if isinstance(kind, _LanesType)), None)
+
+
 def _operands(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
     """All as lanes of the result's type."""
     pairs = zip(arguments, signature.args, strict=True)
@@ -75,10 +78,7 @@ def _read(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 
 
 def _define(function: Callable, instruction: str) -> None:
-    def result(left: Any, right: Any) -> Any:
-        return next((kind for kind in (left, right) if isinstance(kind, _LanesType)), None)
-
-    type_callable(function)(lambda _: result)
+    type_callable(function)(lambda _: lambda left, right: _kind_among(left, right))
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return getattr(builder, instruction)(*_operands(context, builder, signature, arguments), flags=_FUSABLE)
@@ -130,7 +130,7 @@ def if_less(_: Any, lanes: Any, limit: Any, chosen: Any, other: Any) -> Any:
         values = _operands(context, builder, signature, arguments)
         return builder.select(builder.fcmp_ordered("<", *values[:2]), *values[2:])
 
-    return _lanes(lanes, limit, chosen, other), generate
+    return _kind_among(lanes, limit)(lanes, limit, chosen, other), generate
 
 
 @_instruction
@@ -138,10 +138,10 @@ def root(_: Any, lanes: Any) -> Any:
     """The square root of each lane."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind = ir.FunctionType(_VECTOR, [_VECTOR])
-        return builder.call(get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{LANES}f32"), arguments)
+        kind, name = ir.FunctionType(_vector(lanes), [_vector(lanes)]), f"llvm.sqrt.v{LANES}f{lanes.dtype.bitwidth}"
+        return builder.call(get_or_insert_function(builder.module, kind, name), arguments)
 
-    return _lanes(lanes), generate
+    return lanes(lanes), generate
 
 
 @_instruction
@@ -150,7 +150,7 @@ def magnitude(_: Any, lanes: Any) -> Any:
         negated = builder.fneg(arguments[0])
         return builder.select(builder.fcmp_ordered(">", negated, arguments[0]), negated, arguments[0])
 
-    return _lanes(lanes), generate
+    return lanes(lanes), generate
 
 
 @_instruction
@@ -158,7 +158,7 @@ def below(_: Any, lanes: Any, limit: Any) -> Any:
     """An integer whose bit i says whether lane i is below the limit."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        flags = builder.fcmp_ordered("<", arguments[0], _as_lanes(context, builder, arguments[1], limit))
+        flags = builder.fcmp_ordered("<", arguments[0], _as_lanes(context, builder, arguments[1], limit, lanes))
         return builder.zext(builder.bitcast(flags, ir.IntType(LANES)), ir.IntType(64))
 
     return types.int64(lanes, limit), generate

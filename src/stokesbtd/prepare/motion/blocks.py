@@ -17,6 +17,8 @@ _GRID = np.array(np.meshgrid(_OFFSETS, _OFFSETS, indexing="ij"), np.float32).res
 _PLANE = np.vstack([np.ones(_GRID.shape[1]), _GRID]).T
 INDEPENDENT = 24  # samples that a block of smoothed white noise is worth
 
+_Filters = tuple[np.ndarray, np.ndarray]  # down and across
+
 
 @dataclass(frozen=True)
 class Level:
@@ -63,7 +65,8 @@ class Blocks:
         # Samples beside gaps count less, alike under each warp, so that warps can be compared.
         weights = np.ones((1, _GRID.shape[1]), np.float32)
         if level.cover is not None and len(centres):
-            covers = [self._filter(self._patches(level.cover, warp), warp)[0] for warp in warps]
+            places = map(self._places, warps)
+            covers = [_filtered(_patches(level.cover, corners), filters)[0] for corners, filters in places]
             weights = np.clip(np.min(covers, axis=(0, 2)) - 0.25, 0, 1) ** 5
             weights /= weights.max() + 1e-30
             kept = weights.sum(axis=1) > 8 * weights.max(axis=1) + 1e-3
@@ -85,14 +88,16 @@ class Blocks:
 
     def sample(self, warp: np.ndarray) -> np.ndarray:
         """(B, 3, M, samples): values and their slopes down and across, less a plane in each block."""
-        patches = self._patches(self.level.frames, warp)
+        corners, filters = self._places(warp)
+        patches = _patches(self.level.frames, corners)
         if self.level.cover is None:
             patches -= patches[:, :, PATCH // 2, PATCH // 2, None, None].copy()  # spares the digits
-            values, down, across = self._filter(patches, warp)
+            values, down, across = _filtered(patches, filters)
         else:
-            cover = self._patches(self.level.cover, warp)
-            mean = (patches.sum(axis=(2, 3)) / (cover.sum(axis=(2, 3)) + 1e-9))[..., None, None]
-            sums, shares = self._filter(patches - mean * cover, warp), self._filter(cover, warp)
+            cover = _patches(self.level.cover, corners)
+            mean = np.einsum("bmij->bm", patches) / (np.einsum("bmij->bm", cover) + 1e-9)
+            patches -= mean[..., None, None] * cover
+            sums, shares = _filtered(patches, filters), _filtered(cover, filters)
             share = np.maximum(shares[0], 0.1)
             values = sums[0] / share
             down, across = ((sums[axis] - values * shares[axis]) / share for axis in (1, 2))
@@ -108,28 +113,27 @@ class Blocks:
         samples -= samples @ self.planes @ self.planes.mT
         return samples.reshape(len(self), 3, len(warp), -1)
 
-    def _places(self, warp: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """(B, M, 2) corners of the patches, and the blocks' centres within them."""
+    def _places(self, warp: np.ndarray) -> tuple[np.ndarray, _Filters]:
+        """(B, M, 2) corners of the patches, and the filters that lead from those to the blocks' samples."""
         places = self.centres[:, None] + self.moves(warp)
         limit = np.array(self.level.frames.shape[1:]) - PATCH
         corners = np.floor(places - PATCH / 2 + 1).clip(0, limit).astype(np.intp)
-        return corners, (places - corners).clip(PATCH / 2 - 4, PATCH / 2 + 3).astype(np.float32)
-
-    def _patches(self, images: np.ndarray, warp: np.ndarray) -> np.ndarray:
-        corners, _ = self._places(warp)
-        windows = sliding_window_view(images, (PATCH, PATCH), (1, 2))
-        patches = windows[np.arange(len(warp)), corners[..., 0], corners[..., 1]]
-        return patches.astype(np.float32, copy=False)
-
-    def _filter(self, patches: np.ndarray, warp: np.ndarray) -> list[np.ndarray]:
-        """Smoothed values, and their slopes down and across, at the samples of each block."""
-        _, centres = self._places(warp)
+        centres = (places - corners).clip(PATCH / 2 - 4, PATCH / 2 + 3).astype(np.float32)
         if (centres == centres[0]).all():
             centres = centres[:1]
         taps = (np.arange(PATCH) - _OFFSETS[:, None]).astype(np.float32) - centres[..., None, None]
         bell = np.exp(-0.5 * np.minimum(taps**2, 40)) * np.float32((2 * np.pi) ** -0.5)
         filters = np.concatenate([bell, bell * taps], axis=-2)
-        both = filters[:, :, 0] @ patches @ np.ascontiguousarray(filters[:, :, 1].mT)
-        n = len(_OFFSETS)
-        parts = both[..., :n, :n], both[..., n:, :n], both[..., :n, n:]
-        return [part.reshape(*patches.shape[:2], n * n) for part in parts]
+        return corners, (filters[:, :, 0], np.ascontiguousarray(filters[:, :, 1].mT))
+
+
+def _patches(images: np.ndarray, corners: np.ndarray) -> np.ndarray:
+    windows = sliding_window_view(images, (PATCH, PATCH), (1, 2))
+    return windows[np.arange(len(images)), corners[..., 0], corners[..., 1]].astype(np.float32, copy=False)
+
+
+def _filtered(patches: np.ndarray, filters: _Filters) -> list[np.ndarray]:
+    """Smoothed values, and their slopes down and across, at the samples of each block."""
+    both, n = filters[0] @ patches @ filters[1], len(_OFFSETS)
+    parts = both[..., :n, :n], both[..., n:, :n], both[..., :n, n:]
+    return [part.reshape(*patches.shape[:2], n * n) for part in parts]
