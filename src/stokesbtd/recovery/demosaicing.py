@@ -15,7 +15,7 @@ from stokesbtd.runtime.lanes import LANES, prefetch
 from stokesbtd.runtime.memory import aligned, recycled
 from stokesbtd.runtime.threads import parallel_map
 
-_QUICK_TILE, _NETWORK_TILE = (192, 624), (512, 832)  # in pixels; the network's wide margin wants larger ones
+_QUICK_TILE, _NETWORK_TILE = (192, 736), (512, 832)  # in pixels; the network's wide margin wants larger ones
 
 # From a tile's samples, and what denoising took from them, to (B, 4, P, P, H / P, W / P): for each band and corner
 # of the cell, a plane for each place in a period of P pixels.
@@ -74,7 +74,7 @@ def _solver(instrument: Instrument, thorough: bool) -> tuple[_Solver | None, int
     if thorough and crossed == 3:
         return partial(cell_network.run_network, period=period), period * cell_network.reach(period), _NETWORK_TILE
     if instrument.bayer:
-        return None, period, _QUICK_TILE
+        return cell_network.linear_filter(np.eye(4), 1) if thorough else None, period, _QUICK_TILE
 
     def interpolate(raw: np.ndarray, _: np.ndarray | None) -> np.ndarray:
         return interpolation.interpolate_tile(raw, crossed).reshape(1, 4, 1, 1, *raw.shape)

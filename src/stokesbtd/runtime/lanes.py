@@ -194,6 +194,20 @@ def store(_: Any, array: Any, position: Any, lanes: Any) -> Any:
 
 
 @_instruction
+def scatter_fours(_: Any, array: Any, position: Any, stride: Any, four: Any) -> Any:
+    """Store lane i of a tuple of four as four numbers in a row, from `position + i * stride` on."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        a, b, c, d = (builder.extract_value(arguments[3], index) for index in range(SIDE))
+        pairs = [_shuffle(builder, *pair, range(2 * LANES)) for pair in ((a, b), (c, d))]
+        for lane in range(LANES):
+            pointer = _pointer(context, builder, signature, arguments, _PATCH_ROW, lane)
+            builder.store(_shuffle(builder, pairs[0], pairs[1], range(lane, SIDE * LANES, LANES)), pointer, align=4)
+
+    return types.void(array, types.intp, types.intp, four), generate
+
+
+@_instruction
 def prefetch(_: Any, array: Any, position: Any) -> Any:
     """Ask for memory that will soon be needed. A position beyond the array does no harm."""
 
