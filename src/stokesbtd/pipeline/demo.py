@@ -17,7 +17,7 @@ _SNR = 12  # dB
 def analyze_demo(progress: Show | None = None) -> Analysis:
     """The analysis carries its truth, which its report and notes compare it with."""
     scene = simulate.regions((240, 320), n_states=4, dop=0.8, snr=_SNR, seed=3)
-    analysis = analyze(scene.intensities, scene.instrument, progress=progress)
+    analysis = analyze(scene.intensities.astype(np.float32), scene.instrument, progress=progress)
     fit = analysis.fit
     assert fit is not None
     ours = metrics.relative_error(analysis.stokes, scene.stokes)

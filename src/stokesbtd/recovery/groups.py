@@ -59,7 +59,8 @@ def filter_groups(
     guided = pilot is not None
     algebra = np.zeros((8 + MOST_BANDS, 4, 4))
     guide = noisy if pilot is None else pilot
-    _filter(noisy, guide, guided, white, groups, bases, lines, stacks, squares, algebra, sums)
+    turn = algebra[6] if len(bases) > 1 else None  # what only bands need is then not compiled
+    _filter(noisy, guide, guided, white, groups, bases, lines, stacks, squares, algebra, turn, sums)
     weights = sums[-1].reshape(-1)  # so far only at each patch's corner
     for step in (1, 2, noisy.shape[2], 2 * noisy.shape[2]):
         weights[step:] += weights[:-step]
@@ -78,12 +79,13 @@ def _filter(
     stacks: np.ndarray,
     squares: np.ndarray,
     algebra: np.ndarray,
+    turn: np.ndarray | None,
     sums: np.ndarray,
 ) -> None:
     (n_bands, _, size), (_, height, width) = bases.shape, noisy.shape
     patches, pilots, scratch = stacks[0], stacks[1] if guided else stacks[0], stacks[2]
     whitening, colouring = squares[4], squares[5]
-    states, means, levels, turn, roots = algebra[2], algebra[4], algebra[5], algebra[6], algebra[8:]
+    states, means, levels, roots = algebra[2], algebra[4], algebra[5], algebra[8:]
     at_corners = sums[-1].reshape(-1)
     for g in range(len(groups)):
         for b in range(n_bands):
@@ -96,7 +98,7 @@ def _filter(
                 if guided:
                     _transform(patches[b * _BAND :], size, whitening, scratch[:_TERM])
             _noise_root(bases[b], means[b], lines[b, 0], lines[b, 1], roots[b])
-        if n_bands > 1:
+        if turn is not None:
             _turn_bands(stacks[: 1 + guided], n_bands, size, algebra)
         freedom = _LEAST_FREEDOM
         for b in range(n_bands):
@@ -107,7 +109,7 @@ def _filter(
             freedom += _shrink(
                 patches[b * _BAND :], pilots[b * _BAND :], guided, size, level, scratch, squares, algebra
             )
-        if n_bands > 1:
+        if turn is not None:
             for c in range(size):
                 _mix(patches[c * _TERM :], _BAND, n_bands, turn)
         weight = np.float32(n_bands**0.5 / freedom)  # the less noise a group keeps, the more it counts
@@ -115,7 +117,7 @@ def _filter(
             at_corners[member] += weight
         for b in range(n_bands):
             cleaned = patches[b * _BAND :]
-            if n_bands > 1:
+            if turn is not None:
                 _mix(cleaned, _TERM, size, roots[b])
             if not white:
                 _transform(cleaned, size, colouring, scratch[:_TERM])
