@@ -19,6 +19,7 @@ from scipy import stats
 import stokesbtd as sb
 from stokesbtd.cli.main import main
 from stokesbtd.regions.runs import Regions
+from stokesbtd.regions.tally import SHARES
 
 LINEAR, STOKES = sb.instruments.linear(), sb.instruments.stokes(3)
 ROWS, COLUMNS = np.indices((150, 200))
@@ -50,6 +51,19 @@ def in_a_folder(tmp_path, monkeypatch):
 @pytest.fixture(scope="module")
 def analysis():
     return sb.analyze(varied(), STOKES, method="pinv", n_states=2, birefringence=True)
+
+
+@pytest.mark.parametrize("width", [499, 500])
+def test_a_large_region_has_its_exact_median_and_close_quantiles(width):
+    stokes = np.tile(varied(), (1, 3, 3))[:, :401, :width] * np.linspace(1, 2, width)
+    stokes[1:, :30] = 0  # no angle there
+    large = sb.analyze(stokes, STOKES, method="pinv", segment=False)
+    everything = np.ones(stokes.shape[1:], int)
+    [row], dolp = large.table(everything), sb.dolp(large.stokes)
+    assert row["pixel_median_dolp"] == pytest.approx(np.median(dolp), rel=1e-6)
+    assert row["pixel_median_s0"] == pytest.approx(np.median(large.stokes[0]), rel=1e-6)
+    [[tallied]] = large.tally(Regions.of_labels(everything))
+    assert_allclose([np.mean(large.stokes[0] < level) for level in tallied["quantiles"][0]], SHARES, atol=0.01)
 
 
 @pytest.mark.parametrize("own", [False, True])

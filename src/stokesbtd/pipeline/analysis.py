@@ -17,7 +17,7 @@ from stokesbtd.pipeline.baseline import Baseline
 from stokesbtd.pipeline.errors import Errors
 from stokesbtd.pipeline.record import Record, TileFacts, tile_facts
 from stokesbtd.pipeline.report import WriteReport, draw_report, report_content, write_report
-from stokesbtd.pipeline.results import count_saturated, map_names, save_folder, stokes_images
+from stokesbtd.pipeline.results import Contents, count_saturated, map_names, save_folder, stokes_images
 from stokesbtd.regions.runs import Regions
 from stokesbtd.regions.table import Rows, table_rows
 from stokesbtd.regions.tally import as_text, tally
@@ -108,18 +108,20 @@ class Analysis:
         regions: RegionsLike | None = None,
     ) -> list[str]:
         """Write all results to a folder, whole or not at all, and return their names. `regions` add rois.csv."""
-        record, rois = self.record, None
+        origin, rois = self.setup.origin, None
         if own := as_regions(regions):
-            origin = replace(record.origin, files=(*record.origin.files, *own.files))
-            record, rois = replace(record, origin=origin), self.table(own)
+            origin, rois = replace(origin, files=(*origin.files, *own.files)), self.table(own)
         draw = write_report if report is True else report or None
         drawing = None if draw is None else partial(draw, self._report_content())
-        return save_folder(Path(folder), overwrite, record, self.images, self.saturated, self.fit, drawing, rois)
+        setup = replace(self.setup, origin=origin)
+        contents = Contents(self.images, self.saturated, self.fit, lambda: self.record.tiles, drawing, rois)
+        return save_folder(Path(folder), overwrite, setup, contents)
 
     def _report_content(self) -> dict[str, Any]:
         stokes = thin(self.stokes)
         errors = thin(self.quantity_errors.data)
-        content = report_content(self.record.as_json(), stokes, errors, self.stokes.shape[-1] / stokes.shape[-1])
+        untallied = replace(self.setup, tiles=[tile_facts(self.saturated, self.fit)])
+        content = report_content(untallied.as_json(), stokes, errors, self.stokes.shape[-1] / stokes.shape[-1])
         content |= {"baseline": None if self.band_names else self.baseline.stokes(), "truth": self.truth}
         if self.fit is not None:
             content |= {"maps": thin(self.fit.maps), "labels": thin(self.fit.labels)}

@@ -11,10 +11,7 @@ from stokesbtd.core.quantity_errors import relative_errors
 from stokesbtd.core.quantity_table import with_errors
 from stokesbtd.recovery.blank import Blank
 from stokesbtd.recovery.mean_errors import Sample, estimate_of_means
-from stokesbtd.recovery.uncertainty import Estimate
-from stokesbtd.runtime.threads import parallel_map, row_bands
-
-_BAND_PIXELS = 2**14
+from stokesbtd.recovery.uncertainty import Estimate, fill_by_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,9 +52,7 @@ class Errors:
             for band, (target, stokes) in enumerate(zip(each_band(image), each_band(self.stokes), strict=True)):
                 target[:, rows] = compute(stokes[:, rows], self._parts(stokes, rows, band), band)
 
-        first, *others = row_bands(image.shape[-2], image.shape[-1], _BAND_PIXELS)
-        fill(first)  # alone, as it forms what all rows share
-        parallel_map(fill, others)
+        fill_by_rows(fill, *image.shape[-2:])
         return image
 
     def _parts(self, reported: np.ndarray, rows: slice, band: int) -> np.ndarray:

@@ -1,8 +1,10 @@
 """Results as named images, and as a folder of files."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,12 +17,12 @@ from stokesbtd.core.pooling import shrunk
 from stokesbtd.core.quantity_table import GLARE, STOKES, Quantity, by_image
 from stokesbtd.io.write.files import Image, write_csv, write_json, write_tiff
 from stokesbtd.io.write.folder import RECORD, RESULTS, staged
-from stokesbtd.pipeline.record import CONVENTIONS, Record
+from stokesbtd.pipeline.record import CONVENTIONS, Record, TileFacts
 from stokesbtd.regions.table import Rows
 from stokesbtd.runtime.files import sync
-from stokesbtd.runtime.threads import parallel_map, row_bands
+from stokesbtd.runtime.threads import parallel_map, row_bands, thread_count, use_threads
 
-_BAND_PIXELS = 2**15  # the temporaries of a band stay in the cache
+_BAND_PIXELS = 2**17
 
 
 def stokes_images(stokes: np.ndarray, instrument: Instrument) -> dict[str, Image]:
@@ -45,18 +47,20 @@ def map_names(n_states: int) -> tuple[str, ...]:
     return tuple(f"state {label}" for label in range(1, n_states + 1))
 
 
-def save_folder(
-    folder: Path,
-    overwrite: bool,
-    record: Record,
-    images: Callable[[], dict[str, Image]],
-    saturated: np.ndarray,
-    fit: Decomposition | None,
-    drawing: Callable[[Path], None] | None,
-    rois: Rows | None,
-) -> list[str]:
-    """Write every result and return their names. The report is drawn, and files go to the disk, beside the writing."""
-    origin = record.origin
+class Contents(NamedTuple):
+    """What takes long is formed when its turn comes, while the report is drawn and files go to the disk."""
+
+    images: Callable[[], dict[str, Image]]
+    saturated: np.ndarray
+    fit: Decomposition | None
+    facts: Callable[[], Sequence[TileFacts]]
+    drawing: Callable[[Path], None] | None
+    rois: Rows | None
+
+
+def save_folder(folder: Path, overwrite: bool, record: Record, contents: Contents) -> list[str]:
+    """Write every result and return their names."""
+    (images, saturated, fit, facts, drawing, rois), origin = contents, record.origin
     about = {"software": f"stokesbtd {__version__}", "source": origin.name, "frames": ", ".join(origin.channel_names)}
     info = "\n".join(f"{key} = {value}" for key, value in (about | CONVENTIONS).items() if value)
     pixel = origin.pixel_width, origin.pixel_height
@@ -68,7 +72,10 @@ def save_folder(
             tasks.append(beside.submit(sync, stage / f"{name}.tif"))
 
         named = images() | {"saturated": Image(saturated[None], ("saturated samples",))}
-        parallel_map(lambda name: write(name, named[name]), sorted(named, key=lambda name: -named[name].data.nbytes))
+        with use_threads(max(thread_count() - bool(drawing), 1)):  # the report takes longest, so it keeps its core
+            parallel_map(lambda item: write(*item), sorted(named.items(), key=lambda item: -item[1].data.nbytes))
+        del named
+        record = replace(record, tiles=facts())
         if fit is not None:
             write_tiff(stage / "labels.tif", Image(fit.labels[None], ("labels",)), pixel, info, LABEL_COLORS)
             write_csv(stage / "states.csv", record.table())

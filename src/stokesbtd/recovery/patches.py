@@ -122,7 +122,7 @@ def _mix_in_place(matrix: np.ndarray, image: np.ndarray, out: np.ndarray | None 
     def mix(rows: slice) -> None:
         target[:, rows] = (matrix @ image[:, rows].reshape(len(image), -1)).reshape(len(image), -1, image.shape[2])
 
-    parallel_map(mix, row_bands(image.shape[1], image.shape[2], 2**14))
+    parallel_map(mix, row_bands(image.shape[1], image.shape[2], 2**16))
     return target
 
 

@@ -53,7 +53,7 @@ class Filtered:
                 excess *= ~self.gaps[rows]
             return cell_sums(np.array([excess[0], excess[1:].mean(axis=0)]), _CELL) / _CELL**2
 
-        cells = np.concatenate(parallel_map(pool, row_bands(-(-height // _CELL), _CELL * width, 2**15)), axis=1)
+        cells = np.concatenate(parallel_map(pool, row_bands(-(-height // _CELL), _CELL * width, 2**16)), axis=1)
         return np.tanh(4 * box_sums(cells, _CELLS) / box_sums(np.ones_like(cells[0]), _CELLS))
 
 

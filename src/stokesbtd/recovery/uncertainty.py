@@ -16,6 +16,7 @@ from stokesbtd.core.quantity_errors import relative_errors
 from stokesbtd.recovery.gap_errors import GapErrors
 from stokesbtd.recovery.local_axes import Channels
 from stokesbtd.recovery.refinement import fine_detail
+from stokesbtd.runtime.threads import parallel_map, row_bands
 
 # A mosaic cannot tell fine detail from polarization. These are the variances of the brightness and the polarization
 # (rows) for a unit of squared detail in each (columns), as fitted on real scenes whose four angles are all known.
@@ -25,6 +26,13 @@ _LEAKS = {
     (2, 2): [[0.02, 0.1], [0.02, 0.3]],
     (4, 2): [[0.25, 1.2], [0.05, 1.0]],
 }
+_BAND_PIXELS = 2**16  # with fewer, threads spend their time waiting for the interpreter
+
+
+def fill_by_rows(fill: Callable[[slice], None], height: int, width: int) -> None:
+    """For a function of the errors of some rows."""
+    fill(slice(0, 1))  # alone, as it forms what all rows share
+    parallel_map(fill, row_bands(height, width, min(_BAND_PIXELS, height * width // 2 + width)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,14 +10,11 @@ import numpy as np
 
 from stokesbtd.core.bands import each_band
 from stokesbtd.core.cone import as_states
-from stokesbtd.recovery.uncertainty import Estimate
-from stokesbtd.runtime.threads import parallel_map, row_bands
+from stokesbtd.recovery.uncertainty import Estimate, fill_by_rows
 
 _UNKNOWN = 1.0  # the variance of a point that could be anywhere
-_VAGUE, _VAGUER = (
-    0.05,
-    4.0,
-)  # a band tells nothing beyond this variance of its noise plus so many times that of the best
+# A band tells nothing beyond this variance of its noise plus so many times that of the best.
+_VAGUE, _VAGUER = 0.05, 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,9 +44,7 @@ class Points:
             joined = own[0] if len(own) == 1 else _join(points[:, :, rows], np.where(lit, own, _UNKNOWN))
             variances[:, rows] = np.where(lit.any(axis=0), joined, np.inf)
 
-        first, *others = row_bands(height, width, 2**14)
-        fill(first)
-        parallel_map(fill, others)
+        fill_by_rows(fill, height, width)
         light = stokes[0] if len(images) == 1 else stokes[0].sum(axis=0)
         return cls(light, points.reshape(-1, height, width), variances[0], variances[1], len(images))
 

@@ -15,6 +15,7 @@ from stokesbtd.runtime.threads import parallel_map, row_bands
 
 SHARES = (np.arange(31) + 0.5) / 31  # the quantiles that stand for a tile's pixels; the middle one is the median
 _SAMPLED, _MOST_SAMPLED = (32, 2048), 2**19  # pixels that tell the noise: of one region, and of all
+_SORTED = 2**15
 
 MeanErrors = Callable[[Sample, int], np.ndarray]  # the (parts, K, n) errors of the means in a band
 
@@ -103,16 +104,34 @@ def _tally_band(
             turns = np.empty_like(values)
             for column, function in ((1, np.cos), (2, np.sin)):
                 moments[:, column] = _moments(function(np.multiply(values, np.pi / 90, turns), turns), areas)[:, 1]
-        for part, centre in zip(np.split(values, starts[1:]), mean_angle(moments).tolist(), strict=True):
+        parts = zip(np.split(values, starts[1:]), mean_angle(moments).tolist(), strict=True)
+        for region, (part, centre) in enumerate(parts):
             if quantity.is_cyclic:
                 part[...] = near(part, centre)
-            part.sort()  # NaN comes last
+            _put_in_order(part, int(moments[region, 0]))
         lower, fraction = np.divmod(SHARES * (moments[:, :1] - 1).clip(0), 1)
         first = starts[:, None] + lower.astype(np.int64)
         own["quantiles"][:, place] = (1 - fraction) * values[first] + fraction * values[first + (fraction > 0)]
         own["moments"][:, place] = moments
 
     parallel_map(tally_quantity, reversed(range(len(quantities))))
+
+
+def _put_in_order(values: np.ndarray, count: int) -> None:
+    """Sort in place, with NaN after the `count` numbers. Of very many, only the places of `SHARES` are filled.
+
+    The median is exact, and a random sample gives the others to about 0.3% of the values.
+    """
+    if count < 4 * _SORTED:
+        values.sort()
+        return
+    sample = np.sort(values[np.random.default_rng(0).integers(len(values), size=_SORTED)])
+    middle = (count - 1) // 2
+    values.partition(middle)
+    around_median = values[middle], np.fmin.reduce(values[middle + 1 :])
+    places = (SHARES * (count - 1)).astype(np.int64)
+    values[places] = values[places + 1] = sample[(SHARES * np.isfinite(sample).sum()).astype(np.int64)]
+    values[middle : middle + 2] = around_median
 
 
 @kernel
