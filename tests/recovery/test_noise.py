@@ -136,3 +136,13 @@ def test_eight_bits_that_were_encoded_and_made_linear_again(photons):
         near = np.abs(clean / level - 1) < 0.1
         assert noise.variance(level) == pytest.approx(np.var((frames - clean)[near]), rel=0.15)
     assert not noise.correlation
+
+
+@pytest.mark.parametrize("instrument", [SIX, QLIPP, MANY])
+@pytest.mark.parametrize("lit_rows", [0, 3, 8, 20, 60])
+def test_a_frame_that_is_extinguished_does_not_hide_the_noise_of_the_others(instrument, lit_rows):
+    stokes = np.multiply.outer([3000.0, 0, 0, 3000], np.ones((120, 140)) * np.linspace(0.8, 1.2, 140))
+    stokes[3, :lit_rows] *= 0.5
+    frames = np.random.default_rng(0).poisson(np.tensordot(instrument, stokes, 1).round(6))
+    level = np.median(frames.mean(axis=(1, 2)))
+    assert sb.estimate_noise(frames, instrument).variance(level) == pytest.approx(level, rel=0.15)

@@ -6,9 +6,12 @@ import numpy as np
 
 from stokesbtd.core.measurement import Measurement
 from stokesbtd.core.noise import Noise
+from stokesbtd.core.preview import thin
 from stokesbtd.prepare.noise.level import estimate_line
 from stokesbtd.prepare.noise.spectrum import estimate_correlation
 from stokesbtd.runtime.threads import parallel_map, serial_blas
+
+_FLAT = 0.1  # of the changes from pixel to pixel in the busiest frame
 
 
 def noises_of(measurement: Measurement) -> list[Noise]:
@@ -33,7 +36,17 @@ def with_noise(measurement: Measurement) -> Measurement:
     return measurement.with_noises(noises_of(measurement))
 
 
+def _without_flat_frames(measurement: Measurement) -> Measurement:
+    """An analyser that extinguishes the light can leave a frame at 0. It would pass for proof of no noise."""
+    changes = np.count_nonzero(np.diff(thin(measurement.frames[:, ::3, ::3])), axis=(1, 2))
+    kept = changes >= _FLAT * changes.max()
+    return (
+        measurement if kept.all() else measurement.sampled(lambda image: image[kept]).through(measurement.matrix[kept])
+    )
+
+
 def _estimate(measurement: Measurement) -> Noise:
+    measurement = _without_flat_frames(measurement)
     line = estimate_line(measurement)
     found = estimate_correlation(measurement, line)
     if found is None:
