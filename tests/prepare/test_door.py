@@ -95,6 +95,14 @@ def test_masks_survive_in_lists_and_dask_arrays(wrapper):
     assert np.array_equal(measurement.frames, RAMP * ~hidden)
 
 
+@pytest.mark.parametrize("gamma", [2.2, "srgb"])
+def test_a_frame_that_is_extinguished_is_accepted_under_a_known_gamma(gamma):
+    light = np.multiply.outer(SIX @ [1, 0, 0, 1], np.full((40, 50), 0.8))
+    encoded = light ** (1 / 2.2) if gamma == 2.2 else (1.055 * light ** (1 / 2.4) - 0.055).clip(0)
+    stokes = sb.recover(encoded, SIX, gamma=gamma, saturation=None)
+    assert np.allclose(stokes[:, 9, 9], [0.8, 0, 0, 0.8], atol=1e-5)
+
+
 INSTRUMENTS = [SIX, sb.instruments.linear(), sb.instruments.linear([0, 60, 120]), sb.instruments.qlipp(0.1)]
 
 

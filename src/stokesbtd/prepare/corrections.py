@@ -24,11 +24,13 @@ Fault = TypeVar("Fault")
 _CENTRE = 1024  # pixels a side that are aligned for a second look at the gamma
 
 
-def corrected(raw: Measurement, dark: np.ndarray, declared: Gamma | None, settings: Settings) -> Measurement:
-    """The dark level and the mask belong to the sensor, so they come before the frames are moved."""
-    stated = settings["gamma"]
-    gamma = declared if stated in ("auto", None) else stated
-    is_open = gamma is None and stated == "auto" and raw.instrument.takes_counts and raw.frames.dtype.kind != "f"
+def corrected(raw: Measurement, dark: np.ndarray, gamma: Gamma | None, settings: Settings) -> Measurement:
+    """The dark level and the mask belong to the sensor, so they come before the frames are moved.
+
+    `gamma` is the one that is given or declared.
+    """
+    may_be_encoded = raw.instrument.takes_counts and raw.frames.dtype.kind != "f"
+    is_open = gamma is None and settings["gamma"] == "auto" and may_be_encoded
     linear = linearized(raw, _found_gamma(raw, dark) if is_open else gamma or 1.0, dark)
     motion = _motion(linear, settings["register"])
     if motion is not None and is_open:  # motion can hide an encoding, or make it look like the other

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,6 +20,7 @@ from stokesbtd.prepare.corrections import corrected
 from stokesbtd.prepare.memory import check_memory
 from stokesbtd.prepare.mosaic_check import check_mosaic
 from stokesbtd.prepare.order_check import check_named_angles
+from stokesbtd.prepare.response.gamma import full_scale, linearize
 from stokesbtd.prepare.saturation import find_saturation
 from stokesbtd.prepare.unacquired import check_acquired
 from stokesbtd.runtime import limits
@@ -50,12 +52,14 @@ def measure(
     measurement = _with_saturation(measurement, settings["saturation"])
     if settings["noise"] is not None:
         measurement = measurement.with_noises(given_noises(settings["noise"], len(instrument.each)))
+    gamma = origin.gamma if settings["gamma"] in ("auto", None) else settings["gamma"]
     if settings["zeros"] == "auto":
+        decode = partial(linearize, gamma=gamma or 1, white=full_scale(gamma or 1, frames.dtype))
         if instrument.takes_counts and not instrument.cell:
-            measurement = without_zero_borders(measurement)
-        check_acquired(measurement, frames, origin, what)
+            measurement = without_zero_borders(measurement, decode)
+        check_acquired(measurement, frames, decode, origin, what)
     _check_usable(measurement, dark)
-    measurement = corrected(measurement, dark, origin.gamma, settings)
+    measurement = corrected(measurement, dark, gamma, settings)
     _check_usable(measurement, 0)
     return measurement
 

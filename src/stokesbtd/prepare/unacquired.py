@@ -4,6 +4,8 @@ A frame can be dark by right: its analyser may extinguish fully polarized light.
 some physical Stokes vector fits them all.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -24,24 +26,27 @@ _TOLERANCE_IF_CLIPPED = 0.3  # where the frame also fades into zero, as under a 
 _CLIPPED_COUNTS = 4
 _EXACT = 100  # the weight of a frame that has no noise
 
+Decode = Callable[[np.ndarray], np.ndarray]  # undoes a gamma that is known
 
-def check_acquired(measurement: Measurement, given: np.ndarray, origin: Origin, what: str) -> None:
+
+def check_acquired(measurement: Measurement, given: np.ndarray, decode: Decode, origin: Origin, what: str) -> None:
     """Refuse raw frames that hold nothing where they should. `given` are the same frames, still with their NaN."""
     if origin.is_sparse and not measurement.peak and measurement.valid is None:
         raise InputError(EMPTY_PLANE)
     if measurement.instrument.cell or not measurement.instrument.takes_counts:
         return
     for band, frames in zip(measurement.bands, each_band(given), strict=True):
-        _check_band(band, frames, origin, f"{what}, in {band.instrument.name}," if band.instrument.name else what)
+        name = band.instrument.name
+        _check_band(band, frames, decode, origin, f"{what}, in {name}," if name else what)
 
 
-def _check_band(measurement: Measurement, given: np.ndarray, origin: Origin, what: str) -> None:
+def _check_band(measurement: Measurement, given: np.ndarray, decode: Decode, origin: Origin, what: str) -> None:
     labels, matrix = origin.frame_labels(len(given)), measurement.matrix
     if measurement.valid is not None:
         is_nan = np.array([np.isnan(frame[0, 0]) and np.isnan(frame).all() for frame in np.asarray(given)])
         if is_nan.any() and not is_nan.all() and np.linalg.matrix_rank(matrix[~is_nan]) < matrix.shape[1]:
             raise InputError(f"{what} has only NaN in frame {labels[is_nan.argmax()]}, which is needed; {_REMEDY}.")
-    if hole := _find_hole(measurement.frames, matrix, measurement.valid):
+    if hole := _find_hole(measurement, decode):
         index, description = hole
         raise InputError(
             f"{what} has {description} of frame {labels[index]} while the other frames show light, "
@@ -49,8 +54,9 @@ def _check_band(measurement: Measurement, given: np.ndarray, origin: Origin, wha
         )
 
 
-def _find_hole(frames: np.ndarray, matrix: np.ndarray, valid: np.ndarray | None) -> tuple[int, str] | None:
+def _find_hole(measurement: Measurement, decode: Decode) -> tuple[int, str] | None:
     """The first frame that is constant, or 0 in a whole block, against the evidence of the others."""
+    frames, matrix, valid = measurement.frames, measurement.matrix, measurement.valid
     blocks = _as_blocks(frames)
     tall, wide = blocks.shape[-2:]
     corners = blocks[..., :: max(tall - 1, 1), :: max(wide - 1, 1)]
@@ -70,7 +76,7 @@ def _find_hole(frames: np.ndarray, matrix: np.ndarray, valid: np.ndarray | None)
             is_empty &= _as_blocks(valid)[:, rows, columns].all(axis=(0, 2, 3))
         if is_empty.any():
             is_clipped = not is_constant and fades_into_zero(frame)
-            is_empty[is_empty] = contradicted(samples[:, is_empty], matrix, int(index), is_clipped)
+            is_empty[is_empty] = contradicted(samples[:, is_empty], matrix, int(index), is_clipped, decode)
         if is_empty.any():
             place = f"around row {rows[is_empty][0] * tall}, column {columns[is_empty][0] * wide}"
             return int(index), f"{fill:g} {'in all' if is_constant else place}"
@@ -83,8 +89,9 @@ def _as_blocks(frames: np.ndarray) -> np.ndarray:
     return sliding_window_view(frames, (tall, wide), (1, 2))[:, ::tall, ::wide]
 
 
-def contradicted(blocks: np.ndarray, matrix: np.ndarray, empty: int, is_clipped: bool) -> np.ndarray:
+def contradicted(blocks: np.ndarray, matrix: np.ndarray, empty: int, is_clipped: bool, decode: Decode) -> np.ndarray:
     """For each of (M, n, h, w) blocks, whether no physical vector fits its means and the `empty` frame."""
+    are_counts, blocks = np.array_equal(blocks, np.rint(blocks)), decode(blocks)
     means = blocks.mean(axis=(2, 3))
     weights = np.ones((len(matrix), 1))
     weights[empty] = 1 if is_clipped else _EXACT
@@ -92,7 +99,7 @@ def contradicted(blocks: np.ndarray, matrix: np.ndarray, empty: int, is_clipped:
     fitted = matrix @ MetricCone(weighted.T @ weighted).project(np.linalg.pinv(weighted) @ (weights * means))
     misfit = np.linalg.norm(means - fitted, axis=0)
     error = np.sqrt(blocks.var(axis=(2, 3)).max(axis=0) / blocks[0, 0].size)
-    if np.array_equal(blocks, np.rint(blocks)):
+    if are_counts:
         error += (_CLIPPED_COUNTS if is_clipped else 1) / _SIGNIFICANCE
     tolerance = _TOLERANCE_IF_CLIPPED if is_clipped else _TOLERANCE
     return misfit > np.maximum(tolerance * np.linalg.norm(means, axis=0), _SIGNIFICANCE * error)
@@ -105,10 +112,8 @@ def fades_into_zero(frame: np.ndarray, is_straight: bool = True) -> bool:
     """
     is_zero = frame == 0
     across, down = np.diff(is_zero, axis=1), np.diff(is_zero, axis=0)
-    corners = np.count_nonzero(np.diff(across, axis=0))
-    if is_straight and corners > 2 / _BLOCK * (
-        np.count_nonzero(across) + np.count_nonzero(down)
-    ):  # twice those of a square block
+    corners, edge = np.count_nonzero(np.diff(across, axis=0)), np.count_nonzero(across) + np.count_nonzero(down)
+    if is_straight and corners > 2 / _BLOCK * edge:  # twice those of a square block
         return True
     magnitudes = np.abs(frame[~is_zero])
     return bool(magnitudes.size and magnitudes.min() <= max(0.01 * magnitudes.mean(), frame.dtype.kind != "f"))
