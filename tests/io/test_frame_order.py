@@ -85,6 +85,13 @@ def test_other_files_in_the_folder_are_left_out_and_named(tmp_path):
     assert stack.order.endswith("Left out: dark.")
 
 
+def test_other_files_do_not_hide_that_the_instrument_has_another_number_of_frames(tmp_path):
+    files.one_file_a_frame(tmp_path, FRAMES, ANGLES)
+    files.tiff(tmp_path / "field of view.tif", FRAMES[0])
+    with pytest.raises(sb.InputError, match=f"gives {len(FRAMES)} frames .* but the instrument has 3"):
+        sb.read(tmp_path, n_frames=3)
+
+
 def test_states_are_picked_from_among_other_channels(tmp_path):
     names = ["GFP", "State2", "State0", "BF", "State3", "State1 - Acquired Image"]
     data = files.pixels(6, 20, 30)

@@ -91,7 +91,10 @@ def name_pattern(name: str) -> tuple[str, ...]:
 def _numbered_family(names: Sequence[str], n_frames: int | None) -> list[int]:
     """Of frames with other files among them (dark, mask), the names that differ only in numbers."""
     sizes = Counter(map(name_pattern, names))
-    fitting = [pattern for pattern, size in sizes.items() if size >= 3 and n_frames in (size, None)]
+    families = [pattern for pattern, size in sizes.items() if size >= 3]
+    fitting = [pattern for pattern in families if sizes[pattern] == n_frames]
+    if not fitting and len(names) != n_frames:  # so that a wrong count is named as such
+        fitting = families
     return [index for index, name in enumerate(names) if len(fitting) != 1 or name_pattern(name) == fitting[0]]
 
 
