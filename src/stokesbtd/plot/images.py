@@ -163,7 +163,7 @@ def orientation(ax: Axes, stokes: ArrayLike, slow_axis: bool = False, *, error: 
         image = show(ax, colouring.slow_axis(s, errors), "Slow axis, lit by retardance")
         angle_wheel(ax)
     else:
-        image = show(ax, 0.8 * brightness(s[0]), "Direction of polarization", shades("gray"), (0, 1))
+        image = show(ax, 0.55 * brightness(s[0]), "Direction of polarization", shades("gray"), (0, 1))
     centres, halves = colouring.sticks(s, errors, _STICKS, slow_axis)
     ends = list(np.stack([centres - halves, centres + halves], axis=1)[..., ::-1])
     sticks = LineCollection(ends, colors="white" if slow_axis else "#ffd21f", linewidths=0.8)

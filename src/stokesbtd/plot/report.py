@@ -110,7 +110,7 @@ def report(data: ReportData) -> Figure:
     """The Stokes image beside the pseudo-inverse, then the regions, the states, the convergence and each map."""
     shown, stokes = _versions(data), thin(data.stokes)
     height, width = stokes.shape[-2:]
-    aspect = float(np.clip(height / width, 0.45, 1.3))
+    aspect = float(np.clip(height / width, 0.38, 1.3))
     columns = max(1 + len(_panels(data, None)), _COLUMNS)
     tall = ((_WIDTH - _LEFT) / columns - _GAP) * aspect
     rows = [(columns, tall, _GAP - _TITLE)] * (len(shown) - 1) + [(columns, tall, _LEGEND)]

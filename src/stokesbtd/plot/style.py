@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Colormap, ListedColormap
+from matplotlib.image import AxesImage
 
 from stokesbtd.display import HUES
 
@@ -21,9 +21,12 @@ def shades(name: str, over: str | None = None) -> Colormap:
     return colormaps[name].with_extremes(bad=UNDEFINED, over=over)
 
 
-def color_bar(ax: Axes, image: ScalarMappable, **options: Any) -> None:
+def color_bar(ax: Axes, image: AxesImage, **options: Any) -> None:
     """A thin bar under the axes, which takes no space from them."""
-    bar = ax.figure.colorbar(image, ax.inset_axes((0.06, -0.065, 0.88, 0.035)), orientation="horizontal", **options)
+    height, width = image.get_size()
+    thickness = 0.032 * np.clip(width / height, 1, 6)  # a share of the picture's height
+    place = ax.inset_axes((0.06, -1.85 * thickness, 0.88, thickness))
+    bar = ax.figure.colorbar(image, place, orientation="horizontal", **options)
     bar.ax.tick_params(labelsize=SMALL, length=2, pad=2)
     if "ticks" not in options:
         bar.ax.locator_params(nbins=4)
