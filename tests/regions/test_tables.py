@@ -114,6 +114,14 @@ def test_intervals_hold_the_truth(kind):
     assert np.all((np.mean(hits, axis=0) >= 0.9) & (np.mean(hits, axis=0) <= 0.99)), np.mean(hits, axis=0)
 
 
+def test_a_region_of_a_few_pixels_is_no_surer_than_they_are():
+    scene = sb.simulate.regions((64, 64), 2, snr=20)
+    found, speck = sb.analyze(scene.intensities, scene.instrument, segment=False), np.zeros((64, 64), bool)
+    speck[30:32, 10:12] = True
+    [row] = found.table(speck)
+    assert row["se_mean_s0"] == pytest.approx(found.uncertainty[0, speck].mean(), rel=0.15)
+
+
 @given(st.integers(0, 10**6), st.integers(3, 9))
 def test_an_outline_holds_the_pixels_whose_centres_are_inside(seed, count):
     points = np.random.default_rng(seed).uniform(-5, 25, (count, 2))

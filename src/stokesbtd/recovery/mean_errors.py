@@ -18,6 +18,7 @@ _ALIKE = 0.3  # deviations of the noise
 # Set so that 95% intervals hold about that on real scenes: how the reach grows as a pixel's variance falls, how far
 # the logarithm of the reach spreads, and what smoothing adds to the variance.
 _POWER, _TAIL, _SMOOTHING = 1.6, 0.6, 1.35
+_COHERENT = 20  # pixels: smoothing shifts so many alike, so their mean is hardly surer than one of them
 
 
 class Sample(NamedTuple):
@@ -42,7 +43,8 @@ def estimate_of_means(estimate: Estimate, sample: Sample, band: int) -> Estimate
     reaches = np.sqrt((sharing / variances[1:].mean(axis=0) ** _POWER - 1).clip(0) / (2 * np.pi))
     shares = np.maximum(_shares_inside(estimate, sample, reaches), variances / sharing) * _SMOOTHING**is_denoised
     means = estimate.stokes[:, rows, columns].mean(axis=-1)
-    return Estimate(means[:, None], estimate.channels, (sharing * shares / sample.areas)[:, None])
+    smoothed = is_denoised * variances / (1 + (sample.areas / _COHERENT) ** 2)
+    return Estimate(means[:, None], estimate.channels, np.maximum(sharing * shares / sample.areas, smoothed)[:, None])
 
 
 def _shares_inside(estimate: Estimate, sample: Sample, reaches: np.ndarray) -> np.ndarray:
