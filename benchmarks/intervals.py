@@ -1,6 +1,7 @@
 """How often the 95% interval of a region's mean holds the truth, over draws of shot noise."""
 
 import numpy as np
+from cases import as_mosaic
 from common import parser, print_table
 from recovery_scenes import LINEAR, scenes
 
@@ -27,7 +28,7 @@ def coverage(truth, is_mosaic, method, draws):
     for seed in range(draws):
         frames = np.random.default_rng(seed).poisson(np.tensordot(instrument, truth, 1).clip(0))
         if is_mosaic:
-            frames = frames[np.array([[2, 1], [3, 0]])[ROWS % 2, COLUMNS % 2], ROWS, COLUMNS]
+            frames = as_mosaic(frames)
         table = sb.analyze(frames, instrument, method=method, segment=False, check_order=False).table(REGIONS)
         hits.append(
             [holds(row, truth[:, mask].mean(axis=1)) for row, mask in zip(table, REGIONS.values(), strict=True)]

@@ -134,6 +134,7 @@ def test_public_names_are_documented(name):
         "recovery",
         "demosaic",
         "features",
+        "limits",
         "registration",
         "corrections",
         "live",
