@@ -85,7 +85,9 @@ def _entries(path: Path) -> Iterator[tuple[str, bytes]]:
         yield path.stem, path.read_bytes()
         return
     with zipfile.ZipFile(path) as archive:
-        check_count(len(archive.infolist()) // 2)
+        names = archive.namelist()
+        check_count(len(names) // 3)  # an archive from macOS has two or three entries for each
+        check_count(sum(name.endswith(".roi") and not name.startswith("__MACOSX") for name in names))
         _check_bytes(path, sum(entry.file_size for entry in archive.infolist()))
         for entry in archive.infolist():
             if (data := archive.read(entry)).startswith(_ROI):
