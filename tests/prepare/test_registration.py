@@ -40,6 +40,7 @@ def test_a_spare_frame_shows_a_fifth_of_a_pixel():
 FLAWS = {
     "saturated": lambda frames, rng: (frames.clip(None, 1500), frames < 1500),
     "masked": lambda frames, rng: (np.where(valid := rng.random(frames.shape) > 0.1, frames, np.nan), valid),
+    "masked in blots": lambda frames, rng: (frames, (rng.random((6, 30, 34)) > 0.05).repeat(5, 1).repeat(5, 2)),
     "gamma": lambda frames, rng: ((250 * (frames.clip(0) / frames.max()) ** 0.45).astype(np.uint8), None),
     "zero border": lambda frames, rng: (frames * (np.arange(SHAPE[1]) > 12), None),
     "hot pixels": lambda frames, rng: (frames + 5000 * (rng.random(SHAPE) < 5e-4), None),
@@ -122,7 +123,7 @@ def still_scene(kind, matrix, rng):
 
 
 @pytest.mark.parametrize("kind", ["flat", "slope", "edges", "sphere", "stripes", "textured stripes", "domains"])
-@settings(derandomize=True, deadline=None, max_examples=10)
+@settings(max_examples=10)
 @given(st.sampled_from(list(INSTRUMENTS)), st.integers(0, 9999), st.booleans())
 def test_still_scenes_are_left_alone(kind, name, seed, noisy):
     rng = np.random.default_rng(seed)
@@ -147,7 +148,7 @@ def test_a_given_model_is_fitted_without_evidence(model):
     assert found.kind == model and found.largest < 0.1
 
 
-@settings(derandomize=True, deadline=None, max_examples=60)
+@settings(max_examples=60)
 @given(
     st.tuples(st.integers(1, 11), st.sampled_from([1, 31, 32, 50, 97]), st.sampled_from([2, 32, 45, 200])),
     st.sampled_from([0, 1, 255]),

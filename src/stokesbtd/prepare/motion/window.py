@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from stokesbtd.core.measurement import peak_of
+from stokesbtd.runtime.compiled import for_kernels, kernel
 
 Window = tuple[slice, slice, slice]
 
@@ -41,7 +42,7 @@ def read_window(
     window: Window,
     saturated: Any = None,
 ) -> tuple[np.ndarray, np.ndarray | None]:
-    """A window, 0 where invalid and in units whose squares fit float32, and its validity."""
+    """A window in units whose squares fit float32, and its validity. Gaps are bridged if all are narrow, or else 0."""
     samples = np.asarray(frames[window])
     seen = None if valid is None else np.asarray(valid[window])
     if seen is not None:
@@ -49,4 +50,28 @@ def read_window(
             seen = seen | np.asarray(saturated[window])
         samples, seen = (samples, None) if seen.all() else (np.where(seen, samples, 0), seen)
     peak = peak_of(samples)
-    return (samples / np.float64(peak) if peak and not 1e-3 < peak < 1e9 else samples), seen
+    if peak and not 1e-3 < peak < 1e9:
+        samples = samples / np.float64(peak)
+    if seen is not None and _bridge(bridged := samples.astype(np.float32, order="C"), for_kernels(seen)):
+        return bridged, None
+    return samples, seen
+
+
+@kernel
+def _bridge(samples: np.ndarray, seen: np.ndarray) -> bool:
+    """Give each gap the mean of its neighbours in the frame. False as soon as one has none."""
+    count, height, width = samples.shape
+    for m in range(count):
+        for i in range(height):
+            for j in range(width):
+                if seen[m, i, j]:
+                    continue
+                total, found = 0.0, 0
+                for y in range(max(i - 1, 0), min(i + 2, height)):
+                    for x in range(max(j - 1, 0), min(j + 2, width)):
+                        total += samples[m, y, x] * seen[m, y, x]
+                        found += seen[m, y, x]
+                if not found:
+                    return False
+                samples[m, i, j] = total / found
+    return True
