@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stokesbtd.core.matrix import mix
 from stokesbtd.core.measurement import Measurement
 from stokesbtd.recovery.pixelwise import least_squares
 from stokesbtd.runtime.threads import parallel_map, row_bands
@@ -51,10 +50,6 @@ class Target:
 
     def user_cost(self, cost: float) -> float:
         return cost * self.cost_unit + self.unexplained
-
-    def stokes_of(self, whitened: np.ndarray) -> np.ndarray:
-        """Values of u, or sums of them, as Stokes vectors in the user's units."""
-        return mix(np.linalg.inv(self.root) * self.scale, whitened)
 
 
 def reduce_measurement(measurement: Measurement, softening: float = 0.0, dtype: type = np.float32) -> Target:
@@ -100,15 +95,30 @@ def _find_gaps(
         none = np.empty(0, np.int64)
         return Gaps(none, np.empty((0, size), planes.dtype), none, np.empty((0, size, size), planes.dtype))
     pixels = np.flatnonzero(~valid.all(axis=0))
+    distinct, patterns = _patterns(valid, pixels)
+    products = (matrix[:, :, None] * matrix[:, None]).reshape(len(matrix), -1)
+    inverse, seen = np.linalg.inv(root), np.empty((len(distinct), size, size), planes.dtype)
+
+    def weigh(part: slice) -> None:
+        present = np.unpackbits(distinct[part], axis=1, count=len(valid)).astype(np.float64)
+        metrics = (present @ products).reshape(-1, size, size)
+        if softening:
+            metrics = (1 + softening) * np.linalg.solve(np.eye(size) + softening * metrics, metrics)
+        seen[part] = inverse @ metrics @ inverse
+
+    parallel_map(weigh, row_bands(len(distinct), len(valid), 4 * _BAND_SAMPLES))
+    values = np.ascontiguousarray(planes.reshape(size, -1)[:, pixels].T)
+    return Gaps(pixels, values, patterns, seen)
+
+
+def _patterns(valid: np.ndarray, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct sets of valid samples, as rows of packed bits, and which of them each of these pixels has."""
     packed = np.zeros((len(pixels), -(-len(valid) // 64) * 8), np.uint8)
-    for m, frame in enumerate(valid):
-        packed[:, m // 8] |= frame.ravel()[pixels].view(np.uint8) << (7 - m % 8)
+    for byte, first in enumerate(range(0, len(valid), 8)):
+        bits = np.zeros(valid.shape[1:], np.uint8)
+        for place, frame in enumerate(valid[first : first + 8]):
+            bits += frame.view(np.uint8) * np.uint8(128 >> place)
+        packed[:, byte] = bits.take(pixels)
     keys = packed.view(np.uint64 if len(valid) <= 64 else f"V{packed.shape[1]}")[:, 0]
     distinct, patterns = np.unique(keys, return_inverse=True)
-    present = np.unpackbits(distinct[:, None].view(np.uint8), axis=1, count=len(valid))
-    metrics = (present @ (matrix[:, :, None] * matrix[:, None]).reshape(len(matrix), -1)).reshape(-1, size, size)
-    if softening:
-        metrics = (1 + softening) * np.linalg.solve(np.eye(size) + softening * metrics, metrics)
-    inverse = np.linalg.inv(root)
-    values = np.ascontiguousarray(planes.reshape(size, -1)[:, pixels].T)
-    return Gaps(pixels, values, patterns, (inverse @ metrics @ inverse).astype(planes.dtype))
+    return distinct[:, None].view(np.uint8), patterns
