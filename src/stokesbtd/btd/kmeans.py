@@ -1,78 +1,24 @@
-"""Weighted k-means for a few thousand points."""
+"""Weighted k-means from random starts, for a few thousand points."""
 
 import numpy as np
 
-from stokesbtd.runtime.compiled import inner, kernel
+from stokesbtd.regions.cloud import Cloud, distances_to
 
-_MAX_ROUNDS = 25
-
-
-def kmeans(
-    points: np.ndarray, weights: np.ndarray, count: int, rng: np.random.Generator, tries: int = 3
-) -> tuple[np.ndarray, float]:
-    """The best (count, D) centres of (N, D) points over a few k-means++ starts, and their weighted scatter."""
-    points = np.ascontiguousarray(points)
-    runs = []
-    for _ in range(tries):
-        centres = np.empty((count, points.shape[1]))
-        _spread_out(points, weights, centres, rng.random(count))
-        runs.append((centres, _refine(points, weights, centres)))
-    return min(runs, key=lambda run: run[1])
+_TRIES, _ROUNDS = 3, 12
 
 
-@kernel
-def _spread_out(points: np.ndarray, weights: np.ndarray, centres: np.ndarray, draws: np.ndarray) -> None:
-    distances = np.full(len(points), 1e100)
-    for c in range(len(draws)):
-        left = 0.0
-        for n in range(len(points)):
-            left += weights[n] * distances[n] * draws[c]
-        chosen = 0
-        while chosen < len(points) - 1 and left >= weights[chosen] * distances[chosen]:
-            left -= weights[chosen] * distances[chosen]
-            chosen += 1
-        for k in range(points.shape[1]):
-            centres[c, k] = points[chosen, k]
-        for n in range(len(points)):
-            distances[n] = min(distances[n], _distance(points, n, centres, c))
+def kmeans(points: np.ndarray, weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """The best (count, D) centres of (N, D) points over a few k-means++ starts."""
+    cloud = Cloud(points, weights, noise=np.zeros(len(points)), widths=np.full(len(points), 1e-12))
+    runs = (cloud.settled(_spread_out(points, weights, rng.random(count)), _ROUNDS) for _ in range(_TRIES))
+    return min(runs, key=lambda centres: float(weights @ distances_to(points, centres)))
 
 
-@kernel
-def _refine(points: np.ndarray, weights: np.ndarray, centres: np.ndarray) -> float:
-    """Lloyd's rounds, in place."""
-    scatter = np.inf
-    for _ in range(_MAX_ROUNDS):
-        sums, masses = np.zeros(centres.shape), np.zeros(len(centres))
-        previous, scatter = scatter, 0.0
-        owners = nearest(points, centres)
-        for n in range(len(points)):
-            scatter += weights[n] * _distance(points, n, centres, owners[n])
-            masses[owners[n]] += weights[n]
-            for k in range(points.shape[1]):
-                sums[owners[n], k] += weights[n] * points[n, k]
-        for c in range(len(centres)):
-            if masses[c] > 0:
-                for k in range(points.shape[1]):
-                    centres[c, k] = sums[c, k] / masses[c]
-        if scatter >= 0.997 * previous:
-            break
-    return scatter
-
-
-@kernel
-def nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    owners = np.zeros(len(points), np.int64)
-    for n in range(len(points)):
-        least = np.inf
-        for c in range(len(centres)):
-            distance = _distance(points, n, centres, c)
-            owners[n] = c if distance < least else owners[n]
-            least = min(least, distance)
-    return owners
-
-
-@inner
-def _distance(points: np.ndarray, n: int, centres: np.ndarray, c: int) -> float:
-    """Squared, for points in two or three dimensions."""
-    third = points[n, 2] - centres[c, 2] if points.shape[1] == 3 else 0.0
-    return (points[n, 0] - centres[c, 0]) ** 2 + (points[n, 1] - centres[c, 1]) ** 2 + third**2
+def _spread_out(points: np.ndarray, weights: np.ndarray, draws: np.ndarray) -> np.ndarray:
+    """Each centre is a point, drawn by its weight and its squared distance from the earlier ones."""
+    chosen, distances = [], np.full(len(points), 1e100)
+    for draw in draws:
+        shares = np.cumsum(weights * distances)
+        chosen.append(points[np.searchsorted(shares[:-1], draw * shares[-1], side="right")])
+        distances = np.minimum(distances, np.sum((points - chosen[-1]) ** 2, axis=1))
+    return np.array(chosen)

@@ -18,15 +18,13 @@ from stokesbtd.btd.target import Target, reduce_measurement
 from stokesbtd.core.measurement import Measurement
 
 _SIDES = (112, 320)  # of the thinned image: more where the given ranks need it
-_ITERATIONS, _TOL = 50, 1e-3
+_ITERATIONS, _TOL = 80, 5e-4
 _FIRST_RANK, _LARGEST_RANK, _MOST_STATES = 8, 16, 8
-_PRICE = 2.2  # of a parameter, in noise variances: a rank-one term that fits only noise gains about 2 for each
+_PRICE = 2.5  # of a parameter, in noise variances: a rank-one term that fits only noise gains about 2 for each
 _STATE_PRICE = 0.5  # of a state, in ranks; without it, two copies of a state could each take half of its map
 _NEAR_NOISE = 1.25
 _NEARLY_EXACT = 0.01  # of the variation in polarization: what short fits leave of data without noise
-_UNLIKE_NEIGHBOURS = (
-    0.3  # the correlation in polarization between diagonal neighbours, below which there are no regions
-)
+_UNLIKE_NEIGHBOURS = 0.3  # diagonal neighbours whose polarization correlates less form no regions
 _WIDER, _CLEARLY_WORSE = 2.0, 1.1
 
 

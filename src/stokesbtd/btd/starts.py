@@ -94,7 +94,7 @@ def _cluster(target: Target, count: int, rng: np.random.Generator) -> np.ndarray
     stokes = np.linalg.solve(target.root, sums)
     light = stokes[0].clip(0)
     points = as_states((stokes[1:] / (light + 1e-30)).T)[:, 1:]
-    return kmeans(points, np.minimum(light, np.quantile(light, 0.95)) + 1e-30, count, rng)[0]
+    return kmeans(points, np.minimum(light, np.quantile(light, 0.95)) + 1e-30, count, rng)
 
 
 @kernel
