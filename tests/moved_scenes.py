@@ -1,5 +1,8 @@
 """Frames with a known motion, for the tests of registration."""
 
+from functools import partial
+
+import ingredients
 import numpy as np
 from scipy import ndimage
 
@@ -16,15 +19,13 @@ INSTRUMENTS = {
 SHAPE = (150, 170)
 
 
-def texture(rng, width, shape=SHAPE):
-    field = ndimage.gaussian_filter(rng.standard_normal(shape), width)
-    return field / field.std()
+texture = partial(ingredients.texture, shape=SHAPE)
 
 
 def regions(matrix, seed=0, shape=SHAPE):
     """Noise-free frames of strongly polarized regions, whose contrast inverts from frame to frame."""
     stokes = sb.simulate.regions(shape, 4, 0.8, instrument=matrix, seed=seed).stokes
-    light = 2000 * np.exp(0.1 * texture(np.random.default_rng(seed), 2, shape))
+    light = 2000 * np.exp(0.1 * texture(np.random.default_rng(seed), 2, shape=shape))
     return ndimage.gaussian_filter(np.tensordot(matrix, light * stokes, 1), (0, 0.8, 0.8))
 
 

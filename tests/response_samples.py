@@ -1,8 +1,10 @@
 """Scenes, flaws and encodings for the tests of gamma and flicker."""
 
+from functools import partial
+
+import ingredients
 import numpy as np
 from hypothesis import strategies as st
-from scipy import ndimage
 
 import stokesbtd as sb
 
@@ -17,9 +19,7 @@ instruments = st.sampled_from(sorted(INSTRUMENTS)).map(INSTRUMENTS.get)
 seeds = st.integers(0, 10**6)
 
 
-def texture(rng, width, shape=(128, 128)):
-    field = ndimage.gaussian_filter(rng.standard_normal(shape), width)
-    return field / field.std()
+texture = partial(ingredients.texture, shape=(128, 128))
 
 
 def scene(matrix, seed=0, strength=0.6, light=2000):
@@ -54,8 +54,5 @@ def second_harmonic(count, ratio, seed=0):
 
 def encode(frames, gamma, bits=8, white=None):
     level = (frames / (white or 1.02 * frames.max())).clip(0, 1)
-    if gamma == "srgb":
-        level = np.where(level < 0.0031308, 12.92 * level, 1.055 * level ** (1 / 2.4) - 0.055)
-    else:
-        level = level ** (1 / gamma)
+    level = ingredients.srgb(level) if gamma == "srgb" else level ** (1 / gamma)
     return np.rint((2**bits - 1) * level).astype(np.uint8 if bits == 8 else np.uint16)

@@ -7,6 +7,7 @@ import colour_scenes
 import imagecodecs
 import numpy as np
 import tifffile
+from ingredients import as_mosaic
 
 import stokesbtd as sb
 from stokesbtd.core.matrix import mix
@@ -52,8 +53,7 @@ def write_all(folder):
     linear = counts(sb.instruments.linear())
     write_folder(folder / "polarizer", (0, 45, 90, 135), linear)
     write_folder(folder / "waveplate", eight, counts(sb.instruments.retarder(eight)))
-    rows, columns = np.indices(SHAPE)
-    imagecodecs.imwrite(folder / "camera.png", linear[np.array([[2, 1], [3, 0]])[rows % 2, columns % 2], rows, columns])
+    imagecodecs.imwrite(folder / "camera.png", as_mosaic(linear))
     tinted = (linear[:, None] * np.array([0.7, 1, 0.5])[:, None, None]).astype(np.uint16)
     write_folder(folder / "photographs", (0, 45, 90, 135), np.moveaxis(tinted, 1, -1).copy())
     imagecodecs.imwrite(folder / "colour_camera.png", colour_scenes.mosaic(tinted))

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tifffile
 import zarr
+from ingredients import as_mosaic
 from matplotlib.figure import Figure
 
 import stokesbtd as sb
@@ -34,8 +35,7 @@ def test_intervals_hold_the_truth(method):
 @pytest.mark.parametrize("method", ["patches", "pinv"])
 def test_intervals_of_a_mosaic_include_the_interpolation(method):
     scene = sb.simulate.regions((128, 140), snr=35, instrument=sb.instruments.linear())
-    rows, columns = np.indices((128, 140))
-    raw = scene.intensities[np.array([[2, 1], [3, 0]])[rows % 2, columns % 2], rows, columns]
+    raw = as_mosaic(scene.intensities)
     analysis = sb.analyze(raw, sb.instruments.mosaic(), method=method, segment=False)
     edges = np.s_[:, scene.labels != np.roll(scene.labels, 1, axis=1)]
     assert share_held(analysis.stokes, scene.stokes, analysis.uncertainty) > 0.88

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from ingredients import cells_of
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
@@ -172,7 +173,7 @@ def test_a_large_image_needs_few_iterations_after_its_coarse_start():
 
 def test_the_four_real_filters_are_four_states(real_data):
     raw = sb.read(real_data / "polarizers/polarizer_IMX250MZR.png").intensities[0]
-    cells = np.array([raw[1::2, 1::2], raw[0::2, 1::2], raw[0::2, 0::2], raw[1::2, 0::2]])
+    cells = cells_of(raw)
     fit = sb.decompose(cells, LINEAR, rank=4, max_iter=1)
     filters = fit.labels[550, [195, 490, 780, 1045]]
     assert len({*filters, fit.labels[780, 600]}) == 5

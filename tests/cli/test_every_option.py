@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import stand_ins
 import tifffile
+from ingredients import srgb
 
 import stokesbtd as sb
 from stokesbtd.cli.main import main
@@ -53,10 +54,6 @@ def test_a_choice_for_a_series(options, tmp_path):
     assert main([*line.split(), str(tmp_path / "a.zarr")]) == 0
     assert sb.metrics.relative_error(sb.read(tmp_path / "a.zarr", time=1), 600 * stand_ins.scene().stokes) < 0.3
     assert imagecodecs.imread(tmp_path / "a.zarr/report.png").std() > 20
-
-
-def srgb(light):
-    return np.where(light < 0.0031308, 12.92 * light, 1.055 * light ** (1 / 2.4) - 0.055)
 
 
 @pytest.mark.parametrize("output", ["out", "out.zarr"])

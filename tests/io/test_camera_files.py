@@ -8,6 +8,7 @@ import tifffile
 from colour_scenes import LINEAR, expose, regions
 from hypothesis import given
 from hypothesis import strategies as st
+from ingredients import srgb
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
@@ -106,7 +107,7 @@ def test_exr_as_grey_as_photographs_and_as_named_frames(dtype):
 
 def test_jpeg_photographs_are_srgb_and_no_mosaic():
     light = np.tensordot(LINEAR, [1, 0.4, 0.2], 1)[:, None, None, None] * np.full((32, 32, 3), [0.9, 0.6, 0.3])
-    for index, frame in enumerate(np.rint(255 * (1.055 * light ** (1 / 2.4) - 0.055)).astype(np.uint8)):
+    for index, frame in enumerate(np.rint(255 * srgb(light)).astype(np.uint8)):
         Image.fromarray(frame).save(f"p{index}.JPG", quality=98)
     assert_allclose(sb.dolp(sb.recover(sb.read("."), LINEAR)), 0.2**0.5, atol=0.02)
     Image.fromarray(frame[..., 0]).save("raw.jpg")

@@ -10,6 +10,7 @@ import zarr
 from colour_scenes import LINEAR, STATES, expose, mosaic, regions
 from hypothesis import given
 from hypothesis import strategies as st
+from ingredients import cells_of
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
@@ -116,7 +117,7 @@ def test_half_size_is_the_mean_of_each_cell(bayer, method):
 def test_half_size_draws_little_polarization_at_edges(blur):
     rows, columns = np.indices((120, 140))
     raw = ndimage.gaussian_filter(100.0 + 400 * (np.hypot(rows - 60, columns - 70) < 41), blur)
-    plain = sb.recover([raw[1::2, 1::2], raw[::2, 1::2], raw[::2, ::2], raw[1::2, ::2]], LINEAR, method="pinv")
+    plain = sb.recover(cells_of(raw), LINEAR, method="pinv")
     found = sb.recover(raw, CAMERA, method="cone", half_size=True)
     assert sb.dolp(found).mean() < sb.dolp(plain).mean() / 5
 

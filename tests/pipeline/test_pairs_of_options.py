@@ -64,7 +64,7 @@ class Experiment:
         self.n_bands = {"bands": 2, "colour": 3}.get(case["instrument"], 1)
         self.labels = sb.simulate.regions(SHAPE, 3, seed=seed).labels
         states = np.array([[1, 0.6, 0.1, 0.5], [1, -0.3, 0.5, 0.6], [1, -0.2, -0.6, 0.4]]).T
-        self.sample = self.in_bands(states[:, self.labels - 1]) * np.exp(0.08 * texture(self.rng, 3, SHAPE))
+        self.sample = self.in_bands(states[:, self.labels - 1]) * np.exp(0.08 * texture(self.rng, 3, shape=SHAPE))
         self.sample = ndimage.gaussian_filter(self.sample, (0, 0, 0.8, 0.8))
         self.light = 3000 * (np.linspace(0.7, 1.2, SHAPE[1]) if case["blank"] else 1)
         self.dark = {"": 0, "level": 200, "image": self.rng.uniform(150, 250, SHAPE)}[case["dark"]]

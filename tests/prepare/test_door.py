@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from ingredients import as_mosaic
 from reference import measured
 
 import stokesbtd as sb
@@ -72,11 +73,6 @@ def test_a_normalized_s0_is_not_saturation(instrument, unit):
     stokes = unit * noisy / noisy[0]
     stokes[1:] = stokes[1:].clip(-0.99 * unit, 0.99 * unit)
     np.testing.assert_allclose(sb.recover(np.tensordot(instrument, stokes, 1), instrument, method="pinv"), stokes)
-
-
-def as_mosaic(frames):
-    rows, columns = np.indices(frames.shape[1:])
-    return frames[np.array([[2, 1], [3, 0]])[rows % 2, columns % 2], rows, columns]
 
 
 WRAPPERS = {

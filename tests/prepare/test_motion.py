@@ -23,7 +23,7 @@ def test_a_scale_moves_the_corners_and_not_the_centre():
     np.testing.assert_allclose(motion.shifts, 0, atol=1e-12)
 
 
-@settings(derandomize=True, deadline=None, max_examples=30)
+@settings(max_examples=30)
 @given(st.integers(0, 999), st.integers(-500, 500), st.integers(-500, 500))
 def test_windows_and_json_keep_the_motion(seed, top, left):
     motion = random_motion(np.random.default_rng(seed), 3, 5, 0.02)

@@ -8,7 +8,7 @@ from stokesbtd.core.motion import Motion
 from stokesbtd.prepare.motion.resampling import resample
 from stokesbtd.runtime.errors import InputError
 
-examples = settings(derandomize=True, deadline=None, max_examples=15)
+examples = settings(max_examples=15)
 seeds, turns = st.integers(0, 9999), st.sampled_from([0, 0.03])
 
 

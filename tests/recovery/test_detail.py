@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from ingredients import as_mosaic
 from scipy import ndimage
 
 import stokesbtd as sb
@@ -25,11 +26,6 @@ def painted(instrument, places, added, background):
 def shoot(stokes, instrument, read=0.0):
     rng, clean = np.random.default_rng(0), np.tensordot(np.asarray(instrument), stokes, 1)
     return np.rint(rng.poisson(clean.clip(0)) + read * rng.standard_normal(clean.shape))
-
-
-def as_mosaic(frames):
-    rows, columns = np.indices(frames.shape[1:])
-    return frames[np.array([[2, 1], [3, 0]])[rows % 2, columns % 2], rows, columns]
 
 
 def polarization_kept(found, truth):

@@ -84,9 +84,8 @@ def test_a_group_is_filtered_as_by_its_svd(guided, channels, gain, lags):
     sums = groups.filter_groups(
         noisy, pilot if guided else None, members, basis[None], np.array([[gain, 0.03**2]]), covariance
     )
-    np.testing.assert_allclose(
-        (sums[:-1] / sums[-1]).reshape(expected.shape), expected, atol=4e-3
-    )  # the rotations stop early
+    found = (sums[:-1] / sums[-1]).reshape(expected.shape)
+    np.testing.assert_allclose(found, expected, atol=4e-3)  # the rotations stop early
 
 
 @given(st.integers(1, 30), st.integers(1, 30))

@@ -1,5 +1,6 @@
 """States, labels and maps, as they are read from the recovered image."""
 
+import ingredients
 import numpy as np
 import pytest
 import zarr
@@ -29,8 +30,7 @@ def shoot(stokes, seed=0, read=2):
 
 
 def texture(seed, width):
-    field = ndimage.gaussian_filter(np.random.default_rng(seed).standard_normal(ROWS.shape), width)
-    return np.exp(0.6 * field / field.std())
+    return np.exp(0.6 * ingredients.texture(np.random.default_rng(seed), width, ROWS.shape))
 
 
 @pytest.mark.parametrize("dtype", [float, np.uint16])

@@ -9,6 +9,7 @@ import pytest
 import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
+from ingredients import as_mosaic
 from matplotlib.figure import Figure
 from matplotlib.path import Path as Outline
 from numpy.testing import assert_allclose, assert_array_equal
@@ -96,14 +97,14 @@ def test_what_is_undefined_takes_no_part():
 
 @pytest.mark.parametrize("kind", ["patches", "cone", "mosaic", "blank"])
 def test_intervals_hold_the_truth(kind):
-    rows, columns = np.indices((48, 64))
+    columns = np.indices((48, 64))[1]
     states, labels = np.array([[1, 0.3, 0], [1, -0.2, 0.25]]), 1 + (columns >= 32)
     truth, hits = 600 * states.T[:, labels - 1], []
     for seed in range(200):
         rng = np.random.default_rng(seed)
         frames, instrument, options = rng.poisson(np.tensordot(LINEAR, truth, 1)), LINEAR, {}
         if kind == "mosaic":
-            frames = frames[np.array([[2, 1], [3, 0]])[rows % 2, columns % 2], rows, columns]
+            frames = as_mosaic(frames)
             instrument = sb.instruments.mosaic()
         if kind == "blank":
             options["blank"] = rng.poisson(300, frames.shape)

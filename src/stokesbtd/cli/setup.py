@@ -10,7 +10,7 @@ from stokesbtd.btd.storage import load
 from stokesbtd.cli.arguments import family_options
 from stokesbtd.core.instrument import Instrument, InstrumentLike
 from stokesbtd.core.noise import Noise
-from stokesbtd.core.settings import Settings, declared
+from stokesbtd.core.settings import IMAGES, Settings, declared
 from stokesbtd.instruments import FAMILIES, FROM_INPUT, REQUIRED
 from stokesbtd.io.calibration import is_calibration, read_calibration
 from stokesbtd.io.dataset import Dataset, open_dataset
@@ -106,7 +106,7 @@ def _settings(args: Namespace, sample: Dataset, region: Any) -> dict[str, Any]:
 
 
 def correction_images(args: Namespace, sample: Dataset, region: Any) -> dict[str, Stack]:
-    files = (name for name in ("dark", "blank", "mask") if isinstance(getattr(args, name, None), Path | list))
+    files = (name for name in IMAGES if isinstance(getattr(args, name, None), Path | list))
     return {name: _read_image(args, name, sample, region) for name in files}
 
 

@@ -48,6 +48,11 @@ def _describe(blind: np.ndarray) -> str:
     return " or ".join(f"the combination {term}" for term in terms)
 
 
+def spare_directions(matrix: np.ndarray) -> np.ndarray:
+    """(M, M - rank) orthonormal combinations of frames in which no Stokes vector shows."""
+    return np.linalg.svd(matrix)[0][:, np.linalg.matrix_rank(matrix) :]
+
+
 def mix(matrix: np.ndarray, image: np.ndarray) -> np.ndarray:
     """The mode product of equation (2): apply a matrix to the first axis of an image."""
     return np.tensordot(matrix, image, 1)

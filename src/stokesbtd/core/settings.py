@@ -85,6 +85,8 @@ _AS_MEASURED = {"gamma": None, "register": False, "flicker": False}
 
 Saturation = float | Literal["auto"] | None
 Gamma = float | str  # an exponent, or one of SRGB
+IMAGES = ("dark", "blank", "mask")  # the settings that may be images
+INSIST = "or insist with `check_order=False`"  # how a refusal by that check ends
 
 
 class FrameSettings(TypedDict, total=False):

@@ -14,7 +14,7 @@ from qtpy.QtWidgets import QCheckBox, QComboBox, QFileDialog, QFormLayout, QLine
 from stokesbtd.cli import picking, setup
 from stokesbtd.cli.arguments import family_options
 from stokesbtd.cli.main import parse
-from stokesbtd.core.settings import Settings, declared
+from stokesbtd.core.settings import IMAGES, Settings, declared
 from stokesbtd.instruments import FAMILIES
 from stokesbtd.io.stack import read_plane
 from stokesbtd.pipeline.analysis import Analysis
@@ -22,8 +22,7 @@ from stokesbtd.pipeline.pipeline import Show
 from stokesbtd.runtime import limits
 from stokesbtd.runtime.errors import InputError
 
-_CORRECTIONS = ("dark", "blank", "mask", "birefringence", "wavelength", "flip", "offset", "half_size")
-_FILES = ("dark", "blank", "mask")
+_CORRECTIONS = (*IMAGES, "birefringence", "wavelength", "flip", "offset", "half_size")
 _FROM_FILE = "(a file)"
 
 
@@ -47,7 +46,7 @@ class Form(QWidget):
         described = {name: setting for name, (setting, _) in family_options().items()}
         for name, setting in (described | {name: settings[name] for name in _CORRECTIONS}).items():
             is_flag = name in settings and not setting.metavar
-            self._add(name, QCheckBox() if is_flag else self._file_field() if name in _FILES else QLineEdit())
+            self._add(name, QCheckBox() if is_flag else self._file_field() if name in IMAGES else QLineEdit())
             self.fields[name].setToolTip(setting.help)
         self._add("states", QLineEdit(placeholderText="chosen from the data"))
         self.more = QLineEdit(placeholderText="such as --channels 0,2,1,3")

@@ -18,7 +18,7 @@ from stokesbtd.core.matrix import mix
 from stokesbtd.core.measurement import Measurement
 from stokesbtd.core.origin import Origin
 from stokesbtd.core.preview import thin
-from stokesbtd.core.settings import Gamma, Settings, documents, resolve
+from stokesbtd.core.settings import IMAGES, Gamma, Settings, documents, resolve
 from stokesbtd.pipeline.analysis import Analysis
 from stokesbtd.pipeline.baseline import Baseline
 from stokesbtd.pipeline.choices import Choices, DarkBound
@@ -161,7 +161,7 @@ class Pipeline:
     def images(self) -> dict[str, Any]:
         """The settings that are images."""
         settings: dict[str, Any] = dict(self.settings)
-        return {name: settings[name] for name in ("dark", "mask", "blank") if np.ndim(settings[name]) >= 2}
+        return {name: settings[name] for name in IMAGES if np.ndim(settings[name]) >= 2}
 
     def crop(self, rows: slice, columns: slice) -> Self:
         """A copy for a part of the image. For a mosaic, start where its pattern does."""

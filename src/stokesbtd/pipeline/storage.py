@@ -13,6 +13,7 @@ from stokesbtd.core.instrument import Instrument
 from stokesbtd.core.matrix import check_matrix
 from stokesbtd.core.noise import given_noises, noise_from_json, noise_to_json
 from stokesbtd.core.origin import Origin
+from stokesbtd.core.settings import IMAGES
 from stokesbtd.io.stack import Stack
 from stokesbtd.io.write.files import plain
 from stokesbtd.pipeline.choices import Choices
@@ -32,7 +33,7 @@ def save_pipeline(path: Path, stored: Stored) -> None:
     settings: dict[str, Any] = stored.settings | _SETTLED
     if settings["noise"] is not None:
         settings["noise"] = noise_to_json(given_noises(settings["noise"], np.size(settings["noise"])))
-    images = {name: settings[name] for name in ("dark", "mask", "blank") if np.ndim(settings[name]) >= 2}
+    images = {name: settings[name] for name in IMAGES if np.ndim(settings[name]) >= 2}
     arrays = {name: _filled(name, image) for name, image in images.items()}
     if start := stored.choices.start:
         start.write(model := io.BytesIO())

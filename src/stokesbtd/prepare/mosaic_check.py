@@ -8,6 +8,7 @@ from itertools import combinations
 import numpy as np
 
 from stokesbtd.core.pooling import cell_sums
+from stokesbtd.core.settings import INSIST
 from stokesbtd.runtime.errors import InputError
 
 _BLOCK, _BLOCKS = 32, 12  # pixels a side of a block, and blocks along each side of the image
@@ -16,7 +17,6 @@ _FAINTEST = 0.002  # of the light: a wave, or a difference between views
 _VIEWS = ((2, 2), (1, 4), (4, 1))
 _VIEW_SIDE = 96  # to which a view is binned
 _ALIKE = 0.45  # the correlation of two views' detail
-_INSIST = "or insist with `check_order=False`"
 
 
 def check_mosaic(raw: np.ndarray, bayer: str, what: str) -> None:
@@ -34,21 +34,21 @@ def check_mosaic(raw: np.ndarray, bayer: str, what: str) -> None:
     if is_coloured and not bayer:
         raise InputError(
             f"{what} repeats every 4 x 4 pixels, as the raw image of a colour polarization camera does; "
-            f"give the colours of its top-left 2 x 2 cells, such as `bayer='rggb'`, {_INSIST}."
+            f"give the colours of its top-left 2 x 2 cells, such as `bayer='rggb'`, {INSIST}."
         )
     diagonals = _typical(across + down), _typical(across - down)  # the differences along each
     greens, others = diagonals if bayer.startswith("g") else diagonals[::-1]
     if bayer and greens > max(2 * slower, _CLEAR * others):
         fitting = "rggb or bggr" if bayer.startswith("g") else "grbg or gbrg"
         raise InputError(
-            f"{what} has its two greens on the other diagonal than `bayer={bayer!r}` says; give {fitting}, {_INSIST}."
+            f"{what} has its two greens on the other diagonal than `bayer={bayer!r}` says; give {fitting}, {INSIST}."
         )
     cells, scene = (np.quantile(np.abs(_waves(blocks, rate)[:2]), 0.75) for rate in (1 / 2, 2 / 5))
     is_plain = not is_coloured and cells < _CLEAR * scene + 1e-5
     if is_plain and (layout := next((one for one in _VIEWS if _are_views(raw, *one)), None)):
         raise InputError(
             f"{what} shows four views of one scene side by side, and no polarizer cells; read it with "
-            f"`split='{layout[0]}x{layout[1]}'` and give the views' angles to the linear instrument, {_INSIST}."
+            f"`split='{layout[0]}x{layout[1]}'` and give the views' angles to the linear instrument, {INSIST}."
         )
 
 

@@ -10,13 +10,13 @@ from stokesbtd.core.instrument import Instrument
 from stokesbtd.core.measurement import Measurement
 from stokesbtd.core.names import numbers_in
 from stokesbtd.core.origin import Origin
+from stokesbtd.core.settings import INSIST
 from stokesbtd.prepare.order_search import OrderCheck, check_order
 from stokesbtd.runtime.errors import InputError
 
 # The order that makes five frames of the other family fit the named one.
 _FROM_OTHER_FAMILY = {"qlipp": ("polscope", (0, 4, 3, 1, 2)), "polscope": ("qlipp", (0, 3, 4, 2, 1))}
 _ROUNDED = 0.51  # degrees by which a name may differ from its angle
-_INSIST = "or insist with `check_order=False`"
 
 
 def examine_order(measurement: Measurement, origin: Origin, refuse: bool) -> OrderCheck | None:
@@ -41,7 +41,7 @@ def examine_order(measurement: Measurement, origin: Origin, refuse: bool) -> Ord
         remedy = "give the true order with `channels` (several may fit) or correct the instrument"
     objection = (
         f"{given} leaves a residual of {check.residual:.1%} beyond the noise, "
-        f"but {better} leaves {check.better_residual:.1%}; {remedy}, {_INSIST}."
+        f"but {better} leaves {check.better_residual:.1%}; {remedy}, {INSIST}."
     )
     if refuse:
         raise InputError(objection)
@@ -60,7 +60,7 @@ def check_named_angles(angles: Sequence[float], names: Sequence[str]) -> None:
             in_names, given = (",".join(f"{angle:g}" for angle in values) for values in (named, angles))
             raise InputError(
                 f"The frames are named for the angles {in_names} but `angles` is {given}; "
-                f"list the angles in the order of the frames, reorder the frames with `channels`, {_INSIST}."
+                f"list the angles in the order of the frames, reorder the frames with `channels`, {INSIST}."
             )
 
 

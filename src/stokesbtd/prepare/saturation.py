@@ -4,6 +4,7 @@ import numpy as np
 
 from stokesbtd.core.bands import each_band
 from stokesbtd.core.instrument import Instrument
+from stokesbtd.core.matrix import spare_directions
 from stokesbtd.core.measurement import Measurement
 
 # At 8 to 16 bits, and at 10, 12 and 14 bits stored high-aligned in 16.
@@ -46,7 +47,7 @@ def _is_clipped(rows: np.ndarray, matrix: np.ndarray | None, top: float) -> bool
     rounding = 0.3 if np.array_equal(rows, np.rint(rows)) else _ROUNDING * top
     at_top = (rows == top).any(axis=0)
     if matrix is not None and len(matrix) > matrix.shape[1]:
-        outside = np.linalg.svd(matrix)[0][:, matrix.shape[1] :]
+        outside = spare_directions(matrix)
         misfit = np.sqrt(np.mean(np.tensordot(outside.T, rows, 1) ** 2, axis=0))
         if at_top.any() and misfit[at_top].mean() > _CLIPPING_MISFIT * top:
             return True

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stokesbtd.core.matrix import mix
+from stokesbtd.core.matrix import mix, spare_directions
 from stokesbtd.core.measurement import Measurement
 from stokesbtd.core.pooling import box_sums, cell_sums
 from stokesbtd.runtime.compiled import inner, kernel
@@ -22,7 +22,7 @@ def clipped_weights(measurement: Measurement, gaps: np.ndarray) -> np.ndarray | 
     if measurement.saturated is None or count == size:
         return None
     frames = np.multiply(measurement.frames, ~gaps / np.float32(measurement.peak), dtype=np.float32)
-    spare = mix(np.linalg.svd(measurement.matrix)[0][:, size:].T.astype(np.float32), frames)
+    spare = mix(spare_directions(measurement.matrix).T.astype(np.float32), frames)
     squares = np.einsum("mhw,mhw->hw", spare, spare) / len(spare)
     misfit, whole = box_sums(cell_sums(np.array([squares, ~gaps]), DOUBT_CELL), 3)
     return np.minimum(misfit / (_USUAL_EXCESS**2 * np.maximum(whole, 1)), 1)

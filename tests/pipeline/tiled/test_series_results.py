@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import series_samples as series
 import zarr
+from ingredients import as_mosaic
 from series_samples import QLIPP
 
 import stokesbtd as sb
@@ -131,7 +132,7 @@ def test_corrections_and_saturation_reach_each_tile_of_a_mosaic(run, tmp_path):
     rows, columns = np.indices(shape)
     camera = sb.instruments.mosaic()
     frames = series.measure(series.stripes(shape, 3), instrument=np.asarray(camera))
-    raw = frames[np.array([[2, 1], [3, 0]])[rows % 2, columns % 2], rows, columns]
+    raw = as_mosaic(frames)
     raw[150:160, 250:260] = 4095
     raw[20, 20] = 1023  # the highest value of its tile, and a full scale, but not this camera's
     options = {

@@ -7,6 +7,7 @@ import imagecodecs
 import numpy as np
 
 from stokesbtd.core.settings import Gamma
+from stokesbtd.core.srgb import light_of_srgb
 from stokesbtd.runtime.errors import InputError
 
 _CURVE_TOLERANCE = 0.004  # of full scale: half of what separates sRGB from a gamma of 2.2
@@ -21,8 +22,7 @@ def gamma_of_exponent(exponent: float) -> Gamma | None:
 def gamma_of_curve(path: Path, light: np.ndarray) -> Gamma | None:
     """`light` is what evenly spaced stored values stand for, from black to white."""
     stored, light = np.linspace(0, 1, len(light)), light / max(light.max(), 1)
-    srgb = np.where(stored <= 0.04045, stored / 12.92, ((stored + 0.055) / 1.055) ** 2.4)
-    if np.abs(light - srgb).max() < _CURVE_TOLERANCE:
+    if np.abs(light - light_of_srgb(stored)).max() < _CURVE_TOLERANCE:
         return "srgb"
     exponent = -np.log2(max(np.interp(0.5, stored, light), 1e-6))
     if np.abs(light - stored**exponent).max() < _CURVE_TOLERANCE:

@@ -7,6 +7,7 @@ are not.
 
 import numpy as np
 
+from stokesbtd.core.matrix import spare_directions
 from stokesbtd.prepare.motion import alignment
 from stokesbtd.prepare.motion.blocks import INDEPENDENT, Blocks
 
@@ -168,11 +169,9 @@ def _grain(samples: np.ndarray) -> tuple[np.ndarray, float]:
 
 
 def _spare_directions(matrix: np.ndarray | None) -> np.ndarray | None:
-    """(M, M - K) combinations of frames that are 0 in any still scene, if there are any."""
-    if matrix is None:
-        return None
-    spare = np.linalg.svd(matrix)[0][:, np.linalg.matrix_rank(matrix) :]
-    return spare if spare.size else None
+    """The combinations of frames that are 0 in any still scene, if there are any."""
+    spare = None if matrix is None else spare_directions(matrix)
+    return spare if spare is not None and spare.size else None
 
 
 def _energy(covariances: np.ndarray, directions: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ unless the lower bound at many frequencies clears the upper bound at others.
 import numpy as np
 
 from stokesbtd.core.correlation import REACH, Lags, as_lags
+from stokesbtd.core.matrix import spare_directions
 from stokesbtd.core.measurement import Measurement
 from stokesbtd.prepare.noise.line import Line
 from stokesbtd.prepare.noise.samples import MAX_FRAMES, best_frames, sample_patches
@@ -94,7 +95,7 @@ def _powers(blocks: np.ndarray, variances: np.ndarray, matrix: np.ndarray) -> li
     covariance = np.mean(quiet * others, axis=1) - quiet.mean(axis=1) * others.mean(axis=1)
     coupling = covariance / (quiet.std(axis=1) * others.std(axis=1) + 1e-300)
 
-    misfits = np.linalg.svd(matrix * weights)[0][:, matrix.shape[1] :].T.astype(np.complex64)
+    misfits = spare_directions(matrix * weights).T.astype(np.complex64)
     witness = _energies(misfits, spectra, variances).mean(axis=1) if len(misfits) else others
     kept = _share_without_level()
     powers = [_whole(energy.mean(axis=1) / kept) for energy in (quiet, witness)]

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stokesbtd.core.settings import SRGB, Gamma
+from stokesbtd.core.srgb import light_of_srgb
 from stokesbtd.prepare.blocks import Blocks
 from stokesbtd.prepare.response.misfit import SMALL_ERROR, Misfit, lit_blocks
 from stokesbtd.runtime.threads import parallel_map, serial_blas
@@ -55,7 +56,7 @@ def _decode(values: np.ndarray, gamma: Gamma, white: float) -> np.ndarray:
     level = np.abs(values) / white
     with np.errstate(over="ignore"):  # infinity counts as missing
         if isinstance(gamma, str):
-            level = np.where(level <= 0.04045, level / 12.92, ((level + 0.055) / 1.055) ** 2.4)
+            level = light_of_srgb(level)
         else:
             level **= gamma
         return np.copysign(white * level, values)
