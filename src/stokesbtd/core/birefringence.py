@@ -16,6 +16,7 @@ from stokesbtd.core.quantities import NEGLIGIBLE, by_pieces, half_angle, in_piec
 from stokesbtd.core.settings import WAVELENGTH
 from stokesbtd.runtime.compiled import inner, kernel
 from stokesbtd.runtime.errors import InputError
+from stokesbtd.runtime.threads import parallel_map, row_bands
 
 
 class Birefringence(NamedTuple):
@@ -68,14 +69,15 @@ def correct_blank(stokes: ArrayLike, blank: ArrayLike, *, unrotate: bool = True,
 def divide_by_blank(stokes: np.ndarray, blank: np.ndarray, pole: int) -> np.ndarray:
     """`correct_blank` for light whose s3 has the sign of `pole`, or that is not circular if `pole` is 0."""
     corrected = np.array(stokes, order="C")
-    columns = np.ascontiguousarray(blank, corrected.dtype).reshape(len(stokes), -1)
-    _correct(corrected.reshape(len(stokes), -1), columns, pole)
+    own = corrected.reshape(len(stokes), -1)
+    reference = np.ascontiguousarray(blank, corrected.dtype).reshape(own.shape)
+    parallel_map(lambda part: _correct(own, reference, pole, part.start, part.stop), row_bands(own.shape[1], 1, 2**18))
     return corrected
 
 
 @kernel
-def _correct(stokes: np.ndarray, blank: np.ndarray, pole: int) -> None:
-    for n in range(stokes.shape[1]):
+def _correct(stokes: np.ndarray, blank: np.ndarray, pole: int, start: int, stop: int) -> None:
+    for n in range(np.uint64(start), np.uint64(stop)):
         if not blank[0, n] > 0:
             for k in range(stokes.shape[0]):
                 stokes[k, n] = 0

@@ -31,7 +31,15 @@ def coherence_matrix(stokes: ArrayLike) -> np.ndarray:
 def is_physical(stokes: ArrayLike, tolerance: float = 1e-6) -> np.ndarray:
     """True for each Stokes vector that lies in the cone, up to a relative tolerance."""
     s = as_stokes(stokes)
-    return np.sqrt(np.einsum("k...,k...->...", s[1:], s[1:], dtype=np.float64)) <= s[0] * np.float64(1 + tolerance)
+    columns, inside = s.reshape(len(s), -1), np.empty(s[0].size, bool)
+
+    def judge(part: slice) -> None:
+        polarized = columns[1:, part].astype(np.float64)
+        lengths = np.sqrt(np.einsum("kn,kn->n", polarized, polarized))
+        inside[part] = lengths <= columns[0, part] * np.float64(1 + tolerance)
+
+    parallel_map(judge, row_bands(len(inside), 1, 2**15))
+    return inside.reshape(s.shape[1:])[()]
 
 
 def project_to_cone(stokes: ArrayLike) -> np.ndarray:
