@@ -15,7 +15,7 @@ from stokesbtd.runtime.lanes import LANES, prefetch
 from stokesbtd.runtime.memory import aligned, recycled
 from stokesbtd.runtime.threads import parallel_map
 
-_QUICK_TILE, _NETWORK_TILE = (192, 736), (512, 832)  # in pixels; the network's wide margin wants larger ones
+_QUICK_TILE, _NETWORK_TILE = (128, 496), (512, 832)  # in pixels; the network's wide margin wants larger ones
 
 # From a tile's samples, and what denoising took from them, to (B, 4, P, P, H / P, W / P): for each band and corner
 # of the cell, a plane for each place in a period of P pixels.
