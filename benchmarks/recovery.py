@@ -6,10 +6,11 @@ Each is left out where it is not installed.
 
 from functools import partial
 from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 from common import parser, print_table, timed
-from recovery_scenes import scenes
+from recovery_scenes import photographed, scenes
 
 import stokesbtd as sb
 from stokesbtd.core.matrix import mix
@@ -100,9 +101,12 @@ def main():
     options = parser(__doc__)
     options.add_argument("--table", choices=["accuracy", "speed", "pixelwise"], help="print only this table")
     options.add_argument("--scenes", nargs="+", help="use only these scenes")
+    options.add_argument("--folders", nargs="+", type=Path, help="other scenes: frames at 0, 45, 90 and 135 degrees")
     options.add_argument("--snr", nargs="+", type=int, default=[5, 15, 30, 45, 60], help="in dB")
     args = options.parse_args()
     chosen = {name: scene for name, scene in scenes(args.data, args.quick).items() if name in (args.scenes or [name])}
+    if args.folders:
+        chosen = {folder.name: photographed(folder) for folder in args.folders}
     if args.table in (None, "accuracy"):
         snrs = (20,) if args.quick else args.snr
         header = ["Scene", "SNR, dB", "Method", "Stokes error, dB", "DoP error", "AoLP error, degrees", "Seconds"]

@@ -28,6 +28,12 @@ def _mosaic_frames(path, gamma=1):
     return move(np.array([raw[1::2, 1::2], raw[0::2, 1::2], raw[0::2, 0::2], raw[1::2, 0::2]]), CELL_OFFSETS)
 
 
+def photographed(folder):
+    """From frames at 0, 45, 90 and 135 degrees. Of colour ones, the green."""
+    frames = np.asarray(sb.read(folder), float)
+    return _binned(frames[:, 1] if frames.ndim == 4 else frames, LINEAR, 4), LINEAR
+
+
 def scenes(data, quick):
     """Name -> (Stokes image, instrument). The simulated scene is always there."""
     found = {"regions": (sb.simulate.regions((64, 64) if quick else (256, 256)).stokes, sb.instruments.six_state())}
