@@ -86,18 +86,18 @@ def test_a_continuous_scene_gets_a_few_states_that_its_pixels_show(snr, vortex):
     assert_allclose(sb.dop(fit.states.T), 0.57, atol=0.05)
 
 
-@pytest.mark.parametrize(("count", "rank"), [(2, 3), (5, 6)])
-def test_a_mixture_is_recognized_with_its_sizes(count, rank):
-    """The search's short fits now and then take one rank too many."""
+@pytest.mark.parametrize(("count", "rank", "misses"), [(2, 3, 0), (5, 6, 1)])
+def test_a_mixture_is_recognized_with_its_sizes(count, rank, misses):
+    """With many states, the search's short fits now and then take one rank too many."""
     excess = []
     for seed in range(3):
         scene = sb.simulate.mixture(n_states=count, rank=rank, snr=28, seed=seed)
         fit = sb.decompose(scene.intensities, scene.instrument)
-        assert (fit.scene, len(fit.ranks)) == ("mixture", count)
+        assert (fit.scene, fit.ranks) == ("mixture", fit.ranks[:1] * count)
         assert sb.metrics.nmse(fit, scene) < 0.012
         assert fit.residual_over_noise == pytest.approx(0.97, abs=0.06)
         excess.append(fit.ranks[0] - rank)
-    assert sorted(excess) in ([0, 0, 0], [0, 0, 1])
+    assert sorted(excess) in ([0, 0, 0], [0, 0, misses])
 
 
 def test_a_smooth_mixture_keeps_its_partly_polarized_states():

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from ingredients import as_mosaic
+from ingredients import as_mosaic, srgb
 from reference import measured
 
 import stokesbtd as sb
@@ -94,7 +94,7 @@ def test_masks_survive_in_lists_and_dask_arrays(wrapper):
 @pytest.mark.parametrize("gamma", [2.2, "srgb"])
 def test_a_frame_that_is_extinguished_is_accepted_under_a_known_gamma(gamma):
     light = np.multiply.outer(SIX @ [1, 0, 0, 1], np.full((40, 50), 0.8))
-    encoded = light ** (1 / 2.2) if gamma == 2.2 else (1.055 * light ** (1 / 2.4) - 0.055).clip(0)
+    encoded = light ** (1 / 2.2) if gamma == 2.2 else srgb(light)
     stokes = sb.recover(encoded, SIX, gamma=gamma, saturation=None)
     assert np.allclose(stokes[:, 9, 9], [0.8, 0, 0, 0.8], atol=1e-5)
 

@@ -40,9 +40,9 @@ def _without_flat_frames(measurement: Measurement) -> Measurement:
     """An analyser that extinguishes the light can leave a frame at 0. It would pass for proof of no noise."""
     changes = np.count_nonzero(np.diff(thin(measurement.frames[:, ::3, ::3])), axis=(1, 2))
     kept = changes >= _FLAT * changes.max()
-    return (
-        measurement if kept.all() else measurement.sampled(lambda image: image[kept]).through(measurement.matrix[kept])
-    )
+    if kept.all():
+        return measurement
+    return measurement.sampled(lambda image: image[kept]).through(measurement.matrix[kept])
 
 
 def _estimate(measurement: Measurement) -> Noise:
